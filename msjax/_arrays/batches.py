@@ -1,0 +1,168 @@
+"""Run a compiled kernel over any number of rows, paying only for the rows that count."""
+
+import math
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, partial
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax
+import jax.experimental
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jax.sharding import Mesh
+
+from . import progress
+from .devices import QUERIES, axis_size, on_each_device, tuning
+from .namespace import Array, float_type, namespace, scatter, select, take
+
+CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+THREADS = min(CORES, 32)  # Past this, the interpreter's lock limits the calls.
+LARGEST_BATCH = 2**22  # Numbers in one call's rows, so that a high dimension means fewer rows.
+
+# JAX 0.8 moved this context manager.
+_precision: Any = vars(jax if hasattr(jax, "enable_x64") else jax.experimental)["enable_x64"]
+
+
+class _Layout(NamedTuple):
+    """How the leaves of a tree of rows lie side by side in one matrix."""
+
+    tree: Any
+    leaves: tuple[tuple[tuple[int, ...], str], ...]  # The shape and kind of one row of each.
+
+    @property
+    def width(self) -> int:
+        return sum(math.prod(shape) for shape, _ in self.leaves)
+
+    def unpack(self, matrix: Array, *, rows_last: bool) -> Any:
+        start, leaves = 0, []
+        for shape, kind in self.leaves:
+            columns = slice(start, start := start + math.prod(shape))
+            if rows_last:
+                leaf = matrix[columns].reshape(*shape, matrix.shape[1])
+            else:
+                leaf = matrix[:, columns].reshape(len(matrix), *shape)
+            leaves.append(leaf if kind == "f" else leaf.astype(bool if kind == "b" else np.int32))
+        return jax.tree.unflatten(self.tree, leaves)
+
+
+def map_rows(
+    kernel: Callable[..., Any],
+    shared: Any,
+    rows: tuple[Any, ...],
+    mask: Array,
+    *,
+    tile: int,
+    seconds_per_row: float = 0.0,
+    mesh: Mesh | None = None,
+) -> Any:
+    """`kernel(shared, *rows)` where `mask` holds, and zeros elsewhere.
+
+    The kernel sees `tile` rows at a time, along the *last* axis, where they
+    vectorise. One compilation serves any number of rows. Integers travel as floats,
+    so they stay below 2**24. With a mesh, `shared` is split over its sample axis.
+    """
+    leaves, tree = jax.tree.flatten(rows)
+    xp = namespace(mask, *leaves)
+    layout = _Layout(tree, tuple((a.shape[1:], a.dtype.kind) for a in leaves))
+    columns = [a.reshape(len(a), math.prod(a.shape[1:])) for a in leaves]
+    matrix = xp.concatenate(columns, axis=1, dtype=float_type())
+    chosen, real = select(mask)
+    dense = xp is np and len(chosen) == len(mask)
+    matrix = matrix if dense else take(matrix, chosen)
+
+    stride = tile * axis_size(mesh, QUERIES)
+    options = tuning().compiler_options if xp is np else ()  # Only an outermost `jit` takes them.
+    program = partial(_program(kernel, layout, tile, mesh, options), shared)
+    if xp is np:
+        size = stride * max(1, min(tuning().batch, LARGEST_BATCH // layout.width) // stride)
+        # Calls stay short, so that Ctrl-C and the progress bar get their turn.
+        limit = min(size, stride * max(1, int(0.25 / (seconds_per_row * tile + 1e-9))))
+        threads = THREADS if mesh is None else 1  # Devices must meet in the same order.
+        result, out = _in_batches(program, matrix, size, limit, stride, threads)
+    else:
+        padded = jnp.pad(matrix, ((0, -len(matrix) % stride), (0, 0)), mode="edge")
+        packed = program(padded, real.sum())
+        result, out = packed.matrix[: len(mask)], packed.layout
+    if not dense:
+        result = scatter(xp.zeros((len(mask), out.width), result.dtype), chosen, result)
+    return out.unpack(result, rows_last=False)
+
+
+class _Packed(eqx.Module):
+    matrix: Array
+    layout: _Layout = eqx.field(static=True)
+
+
+@cache
+def _program(
+    kernel: Callable[..., Any], layout: _Layout, tile: int, mesh: Mesh | None, options: Any
+) -> Callable[..., _Packed]:
+    """The compiled loop over the tiles that hold the first `count` rows of a matrix."""
+    devices = axis_size(mesh, QUERIES)
+
+    @partial(jax.jit, inline=True)  # Traced once, for its shape and for the loop.
+    def one_tile(shared: Any, block: Array) -> _Packed:
+        result = kernel(shared, *layout.unpack(block.T, rows_last=True))
+        leaves, tree = jax.tree.flatten(result)
+        out = _Layout(tree, tuple((a.shape[:-1], a.dtype.kind) for a in leaves))
+        stacked = jnp.concatenate([a.reshape(-1, tile).astype(block.dtype) for a in leaves])
+        return _Packed(stacked.T, out)
+
+    def run(shared: Any, matrix: Array, count: Array) -> _Packed:
+        blocks = matrix.reshape(-1, devices, tile, layout.width)
+        device = 0 if mesh is None else lax.axis_index(QUERIES)
+        out = jax.eval_shape(one_tile, shared, blocks[0, 0]).layout
+
+        def fill(i: Array, results: Array) -> Array:
+            block = lax.dynamic_slice_in_dim(blocks, i, 1, allow_negative_indices=False)
+            new = one_tile(shared, block[0, device]).matrix
+            return lax.dynamic_update_index_in_dim(results, new, i, 0, allow_negative_indices=False)
+
+        results = jnp.zeros((len(blocks), tile, out.width), matrix.dtype)
+        results = lax.fori_loop(0, lax.div(count - 1, tile * devices) + (count > 0), fill, results)
+        if mesh is not None:
+            results = lax.all_gather(results, QUERIES, axis=1)
+        return _Packed(results.reshape(-1, out.width), out)
+
+    return jax.jit(on_each_device(run, mesh), compiler_options=dict(options) or None)
+
+
+def _in_batches(
+    program: Callable[..., _Packed], matrix: Array, size: int, limit: int, stride: int, threads: int
+) -> tuple[Array, _Layout]:
+    """Call `program` on pieces of at most `limit` rows, each padded to `size`, on all cores."""
+    # Both settings belong to a thread, so each worker is told the caller's.
+    config: Any = jax.config
+    double, device = config.jax_enable_x64, config.jax_default_device
+
+    def call(piece: Array) -> tuple[Array, _Layout]:
+        padded = np.zeros((size, matrix.shape[1]), matrix.dtype)
+        padded[: len(piece)] = piece
+        padded[len(piece) : len(piece) + -len(piece) % stride] = piece[-1:]
+        with _precision(double), jax.default_device(device):
+            packed = program(padded, len(piece))
+        return np.asarray(packed.matrix)[: len(piece)], packed.layout
+
+    count = threads * math.ceil(len(matrix) / (threads * limit))
+    step = stride * math.ceil(len(matrix) / (count * stride)) if count else 1
+    pieces = [matrix[start : start + step] for start in range(0, max(len(matrix), 1), step)]
+    results = []
+    for result in (_workers().map if len(pieces) > 1 and threads > 1 else map)(call, pieces):
+        results.append(result)
+        progress.advance()
+    return np.concatenate([part for part, _ in results]), results[0][1]
+
+
+@cache
+def _workers() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(THREADS, thread_name_prefix="msjax")
+
+
+def capacity(n: int) -> int:
+    """The padded size for n rows: steps of 2.5 and 4, with no edge at a round number."""
+    sizes = (step * 10**power for power in range(12) for step in (3584, 14336))
+    return next(size for size in sizes if size >= n)

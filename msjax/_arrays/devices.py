@@ -1,0 +1,92 @@
+"""Tile sizes for each kind of device, and the two ways to split work over a mesh."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any, NamedTuple, TypeVar
+
+import jax
+import numpy as np
+from jax import lax
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from .namespace import Array
+
+T = TypeVar("T")
+
+QUERIES, SAMPLE = "queries", "sample"
+
+
+class Tuning(NamedTuple):
+    queries: int  # Rows in a tile of queries.
+    sources: int  # Rows in a tile of the sample.
+    group: int  # Tiles of the sample summed in one pass.
+    rows: int  # Rows in a tile of a kernel that treats each row alone.
+    batch: int  # Rows in one call of a kernel.
+    fused_columns: int  # Up to this dimension, moments are reduced without a pair matrix.
+    pairs_per_second: float  # Rough rate of the exact sum, to weigh it against the grid.
+    cells_per_second: float  # Rough rate of building a grid.
+    compiler_options: tuple[tuple[str, Any], ...]
+
+
+# A CPU's tile of pairs stays in its second-level cache.
+CPU = Tuning(64, 256, 1, 128, 2048, 0, 2e9, 1e8, (("xla_cpu_prefer_vector_width", 512),))
+# A GPU needs a hundred million pairs in a pass to hide its launches.
+GPU = Tuning(2048, 1024, 64, 8192, 32768, 6, 5e11, 5e9, ())
+
+
+def tuning() -> Tuning:
+    chosen = jax.config.jax_default_device  # pyright: ignore[reportAttributeAccessIssue]
+    platform = getattr(chosen, "platform", chosen) or jax.default_backend()
+    return CPU if platform == "cpu" else GPU
+
+
+@cache
+def with_both_axes(mesh: Mesh) -> Mesh:
+    """The same devices as a (queries, sample) mesh."""
+    if not set(mesh.axis_names) <= {QUERIES, SAMPLE}:
+        raise ValueError(
+            f"`mesh` has the axes {mesh.axis_names}. Name them {QUERIES!r}, to split the "
+            f"points that flow, or {SAMPLE!r}, to split the data."
+        )
+    devices = mesh.devices.T if mesh.axis_names[0] == SAMPLE else mesh.devices
+    shape = mesh.shape.get(QUERIES, 1), mesh.shape.get(SAMPLE, 1)
+    return Mesh(devices.reshape(shape), (QUERIES, SAMPLE))
+
+
+def axis_size(mesh: Mesh | None, axis: str) -> int:
+    return 1 if mesh is None else mesh.shape[axis]
+
+
+def place(tree: T, mesh: Mesh | None, *axes: str) -> T:
+    """Send host arrays to the device, or split their leading axes over the mesh."""
+    if mesh is None:
+        return jax.device_put(tree)
+    sharding = NamedSharding(mesh, PartitionSpec(*axes))
+
+    def send(a: Array) -> Array:
+        if isinstance(a, jax.Array):
+            return lax.with_sharding_constraint(a, sharding)
+        return jax.make_array_from_callback(np.shape(a), sharding, np.asarray(a).__getitem__)
+
+    return jax.tree.map(send, tree)
+
+
+def on_each_device(function: Callable[..., T], mesh: Mesh | None) -> Callable[..., T]:
+    """Run `function(shard, *rest)` on each device's share of a sample."""
+    if mesh is None:
+        return function
+
+    def mapped(shard: Any, *rest: Any) -> T:
+        specs = (PartitionSpec(SAMPLE), *[PartitionSpec()] * len(rest))
+        options: Any = dict(mesh=mesh, in_specs=specs, out_specs=PartitionSpec(), check_vma=False)
+        return jax.shard_map(function, **options)(shard, *rest)
+
+    return mapped
+
+
+def sum_over_sample(a: T, mesh: Mesh | None) -> T:
+    return a if mesh is None else lax.psum(a, SAMPLE)
+
+
+def max_over_sample(a: T, mesh: Mesh | None) -> T:
+    return a if mesh is None else lax.pmax(a, SAMPLE)

@@ -1,0 +1,58 @@
+"""Errors that depend on values, in direct and in traced calls."""
+
+from functools import partial
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jax.extend.core import Primitive
+from jax.interpreters import batching, mlir
+
+from .namespace import Array, namespace
+
+T = TypeVar("T")
+
+
+def refuse_if(value: T, bad: Array, message: str) -> T:
+    """`value`, or an error if `bad`: at once in a direct call, at run time in a traced one.
+
+    An exported program cannot call Python to raise, so there `value` is filled
+    with NaN, -1 or False instead.
+    """
+    if namespace(bad) is np:
+        if bad:
+            raise ValueError(message)
+        return value
+    bad = _check.bind(bad, message=message)
+    spoilt = {"f": np.nan, "i": -1, "b": False}
+    return jax.tree.map(lambda a: jnp.where(bad, spoilt[jnp.result_type(a).kind], a), value)
+
+
+def _raise_if(bad: Any, *, message: str) -> Any:
+    if np.any(bad):
+        raise ValueError(message)
+    return bad
+
+
+def _lower(context: Any, bad: Any, *, message: str) -> Any:
+    # Only here is it known whether the program is for export, which refuses callbacks.
+    if context.module_context.lowering_parameters.for_export:
+        return [bad]
+
+    def call_python(bad: Array) -> Array:
+        shape = jax.ShapeDtypeStruct(bad.shape, bad.dtype)
+        return jax.pure_callback(partial(_raise_if, message=message), shape, bad)
+
+    def check(bad: Array) -> Array:
+        return lax.cond(bad.any(), call_python, lambda bad: bad, bad)
+
+    return mlir.lower_fun(check, multiple_results=False)(context, bad)
+
+
+_check = Primitive("msjax_check")
+_check.def_impl(_raise_if)
+_check.def_abstract_eval(lambda bad, *, message: bad)
+batching.defvectorized(_check)
+mlir.register_lowering(_check, _lower)

@@ -1,0 +1,124 @@
+"""Integer keys for points: an order in space, hashed lattice cells, and equal keys."""
+
+import numpy as np
+from jaxtyping import Bool, Float, Int, UInt32
+
+from .namespace import Array, matmul, namespace, running_maximum, scatter, squared_norm, unsort
+
+ORDER_BITS = 30  # A traced key is an int32.
+
+
+def generic_directions(d: int, count: int) -> Float[np.ndarray, "d count"]:
+    """Fixed unit vectors that no lattice or symmetry of the data lines up with."""
+    angles = np.arange(1, d + 1)[:, None] ** 2 * np.sqrt(np.arange(count) + 2.1)
+    vectors = np.sin(angles + np.arange(count))
+    return vectors / np.linalg.norm(vectors, axis=0)
+
+
+def spatial_order(points: Float[Array, "n d"]) -> Int[Array, " n"]:
+    """A Z-order of points centred on 0. It does not depend on the order of the rows."""
+    xp = namespace(points)
+    n, d = points.shape
+    used = min(d, ORDER_BITS)
+    bits = min(ORDER_BITS // used, 15)
+    cells = np.arange(2**bits, dtype=np.int32)
+    interleaved = xp.asarray(sum((cells >> b & 1) << (b * used) for b in range(bits)))
+    single = points.astype(np.float32)
+    # Squashing gives tails and wild rows few cells. The scale is a geometric mean,
+    # rounded so that the order of summation cannot reach the keys.
+    scale = xp.exp2(xp.round(xp.log2(1 + squared_norm(single) / d).mean(dtype=float) / 2) + 1)
+    major = xp.zeros(n, np.int32)
+    for j, column in enumerate(single.T[:used]):
+        squashed = column / (abs(column) + scale.astype(np.float32))
+        cell = ((squashed + 1) * 2 ** (bits - 1)).astype(np.int32)
+        major = major | xp.take(interleaved, cell, mode="clip") << j
+    minor = matmul(points, generic_directions(d, 1)[:, 0]).astype(np.float32).view(np.uint32)
+    if xp is np:  # One wide key sorts several times faster than two narrow ones.
+        return np.argsort(major.astype(np.int64) << 32 | minor)
+    return xp.lexsort((minor, major))
+
+
+def first_of_run(points: Float[Array, "n d"]) -> Int[Array, " n"]:
+    """For points in spatial order, the first row that is equal to each."""
+    xp = namespace(points)
+    differs = xp.concatenate([xp.ones(1, bool), squared_norm(points[1:] - points[:-1]) > 0])
+    return running_maximum(xp.arange(len(points)) * differs)
+
+
+def mix(key: UInt32[Array, " n"]) -> UInt32[Array, " n"]:
+    """Scramble keys, one to one, so that every bit depends on all the others."""
+    key = (key ^ key >> 16) * np.uint32(0x9E3779B1)
+    key = (key ^ key >> 15) * np.uint32(0x85EBCA77)
+    return key ^ key >> 16
+
+
+def cell_keys(points: Float[Array, "n d"], side: float, shift: Array = 0.0) -> UInt32[Array, " n"]:
+    """A hash of the lattice cell that holds each point. `shift` is in cells."""
+    xp = namespace(points)
+    multipliers = mix(np.arange(1, points.shape[1] + 1, dtype=np.uint32)) | np.uint32(1)
+    # Hashing the bits of the floats themselves leaves no integer to overflow.
+    cells = xp.floor(points * (1 / side) + shift).astype(np.float32) + np.float32(0.5)
+    key = xp.full(len(points), 2**20 * (1 + shift)).astype(np.uint32)
+    for multiplier, column in zip(multipliers, cells.view(np.uint32).T, strict=True):
+        key = (key ^ key >> 15 ^ column ^ column >> 13) * multiplier
+    return mix(key)
+
+
+def table_size(entries: int) -> int:
+    """A power of two that leaves at least three quarters of a hash table empty."""
+    return 1 << (4 * max(entries, 256) - 1).bit_length()
+
+
+def first_in_slot(keys: UInt32[Array, " n"], valid: Bool[Array, " n"]) -> Int[Array, " n"]:
+    """The first valid row that shares each row's slot in a hash table. Keys may differ."""
+    xp = namespace(keys)
+    n, size = len(keys), table_size(len(keys))
+    slots = (keys & np.uint32(size - 1)).astype(int)
+    first = scatter(xp.full(size, n, np.int32), slots, xp.arange(n), "min", valid)
+    return xp.where(valid, first[slots], xp.arange(n))
+
+
+def rank_among_equals(keys: list[Array], score: Array, valid: Bool[Array, " n"]) -> Array:
+    """Each row's place, from 0 for the highest score, among valid rows with its keys."""
+    xp = namespace(score, valid)
+    order = xp.lexsort((-score, *keys, ~valid))
+    position = xp.arange(len(order))
+    opens = position == 0
+    for key in keys:
+        opens = opens | (key[order] != xp.roll(key[order], 1))
+    rank = position - running_maximum(xp.where(opens, position, 0))
+    return xp.where(valid, scatter(xp.zeros_like(rank), order, rank), len(order))
+
+
+def even_points(n: int, d: int) -> Float[np.ndarray, "n d"]:
+    """n points spread evenly over the unit cube, by the generalised golden ratio."""
+    ratio = 2.0
+    for _ in range(40):
+        ratio = (1 + ratio) ** (1 / (d + 1))
+    return (0.5 + np.arange(1, n + 1)[:, None] * ratio ** -np.arange(1.0, d + 1)) % 1
+
+
+def distinct_pairs(a: Array, b: Array, capacity: int | None) -> tuple[Array, Array, Array]:
+    """The sorted distinct (a, b) without a -1, each row's among them or -1, and their number."""
+    xp, valid, n = namespace(a, b), (a >= 0) & (b >= 0), len(a)
+    if xp is np and (a.max() + 1) * (width := b.max() + 1) <= 8 * n:  # A table spares the sort.
+        keys = np.where(valid, a * width + b, -1)
+        present = np.flatnonzero(np.bincount(keys[valid]))
+        place = scatter(np.full(8 * n + 1, -1), present, np.arange(len(present)))
+        return np.stack(divmod(present, max(width, 1)), axis=1), place[keys], len(present)
+    order = xp.lexsort((b, a, ~valid))
+    a, b, valid = a[order], b[order], valid[order]
+    opens = valid & ((xp.arange(n) == 0) | (a != xp.roll(a, 1)) | (b != xp.roll(b, 1)))
+    place, count = xp.where(valid, xp.cumsum(opens) - 1, -1), opens.sum()
+    pairs = xp.full((count if xp is np else capacity, 2), -1)
+    pairs = scatter(pairs, place, xp.stack([a, b], axis=1), where=opens)
+    return pairs, unsort(place, order), int(count) if xp is np else count
+
+
+def row_of_pair(pairs: Int[Array, "k 2"], a: Array, b: Array) -> Int[Array, " m"]:
+    """The row of each (a, b) among distinct pairs, or -1."""
+    xp, k = namespace(pairs, a, b), len(pairs)
+    both = xp.concatenate([pairs[:, 0], a]), xp.concatenate([pairs[:, 1], b])
+    place = distinct_pairs(*both, 1)[1]
+    rows = scatter(xp.full(len(place) + 1, -1), place[:k], xp.arange(k), where=place[:k] >= 0)
+    return rows[place[k:]]

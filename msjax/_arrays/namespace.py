@@ -1,0 +1,183 @@
+"""The few operations that are spelled differently for host and for traced arrays."""
+
+from collections.abc import Callable
+from typing import Any, Literal, TypeAlias, TypeVar
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+Array: TypeAlias = Any
+"""A NumPy array in a direct call, a JAX array in a traced one."""
+
+T = TypeVar("T")
+
+HOST_BLOCK = 2**23  # Numbers.
+TRACED_BLOCK = 2**12  # Rows.
+
+
+def namespace(*arrays: Any) -> Any:
+    """`jax.numpy` if any of the arrays belongs to JAX, else `numpy`."""
+    return jnp if any(isinstance(a, jax.Array) for a in arrays) else np
+
+
+def is_traced(*trees: Any) -> bool:
+    """Whether a call with these arguments runs under a JAX transformation."""
+    # Under `jit` even a constant becomes a tracer, whatever the arguments are.
+    leaves = [*jax.tree.leaves(trees), jax.device_put(np.int32(0))]
+    return any(isinstance(leaf, jax.core.Tracer) for leaf in leaves)
+
+
+def for_call(tree: T) -> T:
+    """Arguments and stored results, with their arrays in the namespace of the present call.
+
+    Whatever has `stays_on_device` set is only ever read by kernels, and is left there.
+    """
+
+    def stays(node: Any) -> bool:
+        return getattr(node, "stays_on_device", False)
+
+    def to_host(leaf: Any) -> Any:
+        if not isinstance(leaf, jax.Array):
+            return leaf
+        return np.asarray(leaf, np.float64 if leaf.dtype.kind == "f" else None)
+
+    if is_traced(tree):
+        return jax.tree.map(jnp.asarray, tree)
+    return jax.tree.map(to_host, tree, is_leaf=stays)
+
+
+def float_type() -> np.dtype:
+    """The type in which kernels compute: JAX's current precision."""
+    return jax.dtypes.canonicalize_dtype(np.float64)
+
+
+def epsilon() -> float:
+    return float(np.finfo(float_type()).eps)
+
+
+def constant(a: Array) -> Array:
+    """The same numbers, with no derivative."""
+    return a if namespace(a) is np else lax.stop_gradient(a)
+
+
+def matmul(a: Array, b: Array) -> Array:
+    """A matrix product in full precision: a GPU's default keeps three digits."""
+    return a @ b if namespace(a, b) is np else jnp.matmul(a, b, precision="highest")
+
+
+def squared_norm(rows: Array) -> Array:
+    if namespace(rows) is np:  # Several times faster than a sum over a short axis.
+        return np.einsum("...i,...i->...", rows, rows)
+    return (rows * rows).sum(-1)
+
+
+def running_maximum(a: Array) -> Array:
+    return np.maximum.accumulate(a) if namespace(a) is np else lax.cummax(a)
+
+
+def select(mask: Array, capacity: int | None = None) -> tuple[Array, Array]:
+    """The indices at which `mask` holds, and which of those are real.
+
+    Traced indices are padded to `capacity` with one past the end, which `take`
+    clips and `scatter` drops.
+    """
+    if namespace(mask) is np:
+        rows = np.flatnonzero(mask)
+        return rows, np.ones(len(rows), bool)
+    size = len(mask) if capacity is None else min(capacity, len(mask))
+    (rows,) = jnp.nonzero(mask, size=size, fill_value=len(mask))
+    return rows, rows < len(mask)
+
+
+def take(tree: T, rows: Array) -> T:
+    """These rows of every leaf. Indices out of range are clipped."""
+    return jax.tree.map(lambda a: namespace(a, rows).take(a, rows, axis=0, mode="clip"), tree)
+
+
+def scatter(
+    target: T,
+    rows: Array,
+    values: Any,
+    how: Literal["set", "add", "min", "max"] = "set",
+    where: Array | None = None,
+) -> T:
+    """Combine `values` into the `rows` of every leaf. Host leaves change in place."""
+
+    def into(leaf: Array, new: Array) -> Array:
+        if namespace(leaf, rows, new, where) is jnp:
+            leaf = jnp.asarray(leaf)
+            at = rows if where is None else jnp.where(where, rows, len(leaf))
+            return getattr(leaf.at[at], how)(jnp.asarray(new, leaf.dtype), mode="drop")
+        at, new = rows, np.asarray(new, leaf.dtype)
+        if where is not None:
+            at, new = rows[where], new[where] if new.ndim else new
+        if how == "set":
+            leaf[at] = new
+        else:
+            {"add": np.add, "min": np.minimum, "max": np.maximum}[how].at(leaf, at, new)
+        return leaf
+
+    return jax.tree.map(into, target, values)
+
+
+def unsort(tree: T, order: Array) -> T:
+    """Undo `take(tree, order)` for a permutation."""
+    return scatter(jax.tree.map(lambda a: namespace(a, order).empty_like(a), tree), order, tree)
+
+
+def concatenate(*trees: T) -> T:
+    return jax.tree.map(lambda *leaves: namespace(*leaves).concatenate(leaves), *trees)
+
+
+def loop(unfinished: Callable[[T], Array], round_: Callable[[T], T], state: T) -> T:
+    """Repeat `round_`: from Python in a direct call, in `lax.while_loop` under a trace."""
+    if namespace(*jax.tree.leaves(state)) is jnp:
+        return lax.while_loop(unfinished, round_, state)
+    while unfinished(state):
+        state = round_(state)
+    return state
+
+
+def repeat(times: int, round_: Callable[[Array, T], T], state: T) -> T:
+    """`loop` for a known number of rounds, each of which is told its number."""
+    return loop(lambda s: s[0] < times, lambda s: (s[0] + 1, round_(*s)), (0, state))[1]
+
+
+def roots(parent: Array) -> Array:
+    """The root of each node of a forest, in which a root is its own parent."""
+    return loop(lambda p: (p[p] != p).any(), lambda p: p[p], parent)
+
+
+def in_blocks(function: Callable[[T, Array], T], rows: T, mask: Array, width: int) -> T:
+    """Replace the rows where `mask` holds by `function(rows, real)`, a block at a time.
+
+    This bounds the memory, at `width` numbers a row, and spares a traced call its padding.
+    """
+    xp = namespace(mask)
+    chosen, real = select(mask)
+    size = max(1, HOST_BLOCK // width)
+    if xp is jnp:
+        size = min(size, TRACED_BLOCK, len(mask))
+        chosen = jnp.pad(chosen, (0, size), constant_values=len(mask))
+
+    def round_(i: Array, rows: T) -> T:
+        block = chosen[i * size :][:size] if xp is np else chosen[i * size + np.arange(size)]
+        return scatter(rows, block, function(take(rows, block), block < len(mask)))
+
+    return repeat((real.sum() + size - 1) // size, round_, rows)
+
+
+def search(function: Callable[..., T], *args: Any) -> T:
+    """Run a search, whose loops last as long as its input needs.
+
+    Derivatives never pass through it. Under `vmap` it runs once for each member,
+    so that none waits for the slowest and skipped work stays skipped.
+    """
+    if not is_traced(args):
+        return function(*args)
+    arrays, rest = eqx.partition(args, eqx.is_array)
+    mapped = jax.custom_batching.sequential_vmap(lambda a: function(*eqx.combine(a, rest)))
+    return mapped(lax.stop_gradient(jax.tree.map(jnp.asarray, arrays)))

@@ -1,0 +1,36 @@
+"""One progress bar for each public call that turns out to be long."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+from tqdm.auto import tqdm
+
+DELAY = 2.0  # Seconds before a bar appears.
+
+_bar: ContextVar[Any] = ContextVar("bar", default=None)
+
+
+@contextmanager
+def reporting(description: str) -> Iterator[None]:
+    """Show the work announced within. `disable=None` keeps redirected output clean."""
+    options: dict[str, Any] = dict(delay=DELAY, disable=None, leave=False, miniters=0)
+    with tqdm(desc=description, total=0, unit=" flows", unit_scale=True, **options) as bar:
+        token = _bar.set(None if bar.disable else bar)
+        try:
+            yield
+        finally:
+            _bar.reset(token)
+
+
+def announce(flows: int) -> None:
+    """Add to the number of flows that the call has to finish."""
+    if (bar := _bar.get()) is not None:
+        bar.total += flows
+
+
+def advance(flows: int = 0) -> None:
+    """Count finished flows; with none, only keep the clock running."""
+    if (bar := _bar.get()) is not None:
+        bar.update(flows)

@@ -1,0 +1,1 @@
+"""Smooth functions on a box. Everything downstream sees only a `Field`."""

@@ -1,0 +1,77 @@
+"""Bandwidths from the data."""
+
+from typing import Any, NamedTuple
+
+from jaxtyping import Float
+
+from .._arrays.namespace import Array, namespace
+from .._inputs import as_choice, as_sample, as_weights
+
+RULES = ("gradient", "scott", "silverman")
+
+
+class Ranges(NamedTuple):
+    """Order statistics of each column, over the rows of positive weight."""
+
+    least: Float[Array, " d"]
+    low: Float[Array, " d"]  # What the ⌈n/100⌉ least values are clipped to.
+    median: Float[Array, " d"]
+    high: Float[Array, " d"]
+    most: Float[Array, " d"]
+
+
+def ranges(data: Float[Array, "n d"], weights: Float[Array, " n"]) -> Ranges:
+    xp = namespace(data, weights)
+    n = (weights > 0).sum()
+    clipped = xp.minimum(-(-n // 100), (n - 1) // 2)
+    places = xp.stack([0 * n, clipped, (n - 1) // 2, n - 1 - clipped, n - 1])
+    columns = [xp.sort(xp.where(weights > 0, column, xp.inf))[places] for column in data.T]
+    return Ranges(*xp.stack(columns, axis=1))
+
+
+def by_rule(
+    rule: str, data: Float[Array, "n d"], weights: Float[Array, " n"], spans: Ranges
+) -> Float[Array, " d"]:
+    xp = namespace(data, weights)
+    varies = spans.most > spans.least
+    share = weights / weights.sum()
+    n, d = 1 / (share**2).sum(), varies.sum()
+    factor = {
+        "gradient": (4 / (d + 4) / n) ** (1 / (d + 6)),
+        "scott": n ** (-1 / (d + 4)),
+        "silverman": (4 / (d + 2) / n) ** (1 / (d + 4)),
+    }[rule]
+    clip = (spans.high > spans.low) & (rule == "gradient")
+    low, high = xp.where(clip, spans.low, spans.least), xp.where(clip, spans.high, spans.most)
+    width = xp.where(varies, high - low, 1)  # In this unit, no square overflows or vanishes.
+
+    def variance(j: int) -> Array:
+        column = (xp.clip(data[:, j], low[j], high[j]) - spans.median[j]) / width[j]
+        return (share * (column - (share * column).sum()) ** 2).sum()
+
+    variances = xp.stack([variance(j) for j in range(data.shape[1])]) / xp.maximum(1 - 1 / n, 1e-12)
+    # Any positive bandwidth gives a constant column the same labels.
+    return xp.where(varies, factor * width * xp.sqrt(xp.where(varies, variances, 1)), 1)
+
+
+def select_bandwidth(data: Any, rule: str = "gradient", *, weights: Any = None) -> Float[Array, " d"]:
+    """One bandwidth for each column, in that column's units.
+
+    Args:
+        data: a sample of shape (n, d).
+        rule: `"gradient"` is the normal reference for the density's gradient,
+            (4 / (d + 4))^(1/(d+6)) n^(-1/(d+6)) σ, where σ is the standard deviation after
+            clipping the ⌈n/100⌉ most extreme values at each end (the plain one if that
+            gives 0). `"scott"` and `"silverman"` are SciPy's rules, column by column.
+            d counts only the columns that vary; a constant one gets a bandwidth of 1.
+        weights: one for each row. n is then the effective sample size, (Σw)² / Σw².
+
+    Example:
+        >>> import msjax
+        >>> msjax.select_bandwidth([4, 5, 9, 9, 9, 9, 9]).round(2)
+        array([1.43])
+    """
+    rule = as_choice(rule, "rule", RULES)
+    values, _ = as_sample(data)
+    weights = as_weights(weights, len(values))
+    return by_rule(rule, values, weights, ranges(values, weights))

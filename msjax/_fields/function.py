@@ -1,0 +1,115 @@
+"""A field from any JAX function."""
+
+from collections.abc import Callable
+from functools import cache, partial
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Bool, Float
+
+from .._arrays.batches import map_rows
+from .._arrays.devices import tuning
+from .._arrays.namespace import Array, constant, epsilon, float_type, is_traced, namespace
+from .._inputs import as_bounds, as_number, check_dimension
+from .field import Field, Jet
+from .frame import Frame
+
+FEATURES_ACROSS = 20  # The default scale is this share of the box.
+
+
+class _Call(eqx.Module):
+    """A function and its arguments. Their numbers are leaves, so new ones compile nothing."""
+
+    numbers: list[Any]
+    rest: tuple[Any, ...] = eqx.field(static=True)
+    tree: Any = eqx.field(static=True)
+
+    stays_on_device = True
+
+    def __call__(self, x: Float[Array, " d"]) -> Float[Array, ""]:
+        pairs = zip(self.numbers, self.rest, strict=True)
+        function, args = self.tree.unflatten([r if n is None else n for n, r in pairs])
+        return jnp.asarray(function(x, *args), x.dtype).reshape(())
+
+
+class Function(Field):
+    """A user's function of one point."""
+
+    call: _Call
+    reach: Float[Array, ""]
+
+    def height(self, z: Float[Array, " d"]) -> Float[Array, ""]:
+        return self.call(self.frame.to_data(z))
+
+    def jet(self, z: Float[Array, "m d"], mask: Bool[Array, " m"], order: int = 2) -> Jet:
+        xp = namespace(z)
+        x, scale = self.frame.to_data(z), self.frame.scale[0]
+        parts = map_rows(_kernel(order), (self.call, scale), (x,), mask, tile=tuning().rows)
+        value, gradient, hessian = (*(a.astype(z.dtype) for a in parts), None, None)[:3]
+        error = xp.zeros_like(value)
+        if hessian is not None:  # The function sees each point rounded.
+            error = epsilon() * (abs(hessian) * abs(x / scale)[:, None]).sum(2).max(1)
+        zero = xp.zeros_like(value)
+        return Jet(zero, value, gradient, hessian, 4 * epsilon() * abs(value), error, zero + self.reach)
+
+
+@cache
+def _kernel(order: int) -> Callable[..., tuple[Array, ...]]:
+    def at(call: _Call, scale: Array, x: Array) -> tuple[Array, ...]:
+        def near(step: Array) -> Array:
+            return call(x + scale * step)
+
+        return tuple(f(jnp.zeros_like(x)) for f in (near, jax.grad(near), jax.hessian(near))[: order + 1])
+
+    return lambda shared, x: jax.vmap(partial(at, *shared), in_axes=-1, out_axes=-1)(x)
+
+
+def field(fn: Callable[..., Any], *args: Any, bounds: Any, scale: Any = None) -> Field:
+    """A field from any twice differentiable JAX function.
+
+    Args:
+        fn: `fn(point, *args)` takes one point of shape (d,) and returns a scalar.
+        *args: passed on to `fn`. New arrays or floats here compile nothing.
+        bounds: `(lower, upper)`. The corners' length gives d; two numbers mean d = 1.
+        scale: the length below which `fn` has no features. By default, a twentieth of
+            the box's shortest side.
+
+    Example:
+        >>> import jax.numpy as jnp, msjax
+        >>> f = msjax.field(lambda x, a: a * jnp.cos(x).sum(), 2.0, bounds=([-1, -1], [7, 7]))
+        >>> float(f([0, 0]))
+        4.0
+    """
+    if not callable(fn):
+        raise TypeError(f"`fn` is a {type(fn).__name__}. Pass a function of one point.")
+    lower, upper = as_bounds(bounds, None)
+    d, xp = len(lower), namespace(lower, upper)
+    check_dimension(d, "bounds")
+    sides = constant(upper - lower)
+    if scale is None:
+        longest = xp.where(sides.max() > 0, sides.max(), 1)
+        shortest = xp.where(sides > 0, sides, longest).min()
+        scale, reach = shortest / FEATURES_ACROSS, longest / shortest
+    else:
+        scale, reach = constant(as_number(scale, "scale", 0, strictly=True)), np.float64(1)
+
+    point = jax.ShapeDtypeStruct((d,), float_type())
+    args = jax.tree.map(lambda a: np.float64(a) if isinstance(a, float) else a, args)
+    result = eqx.filter_eval_shape(lambda *given: jnp.asarray(fn(*given)), point, *args)
+    if result.size != 1:
+        raise ValueError(
+            f"`fn` returns shape {result.shape} for a point of shape ({d},). Make it return one "
+            "number for one point, and give `bounds` one entry for each column."
+        )
+    if is_traced(fn, args) or is_traced(jax.make_jaxpr(lambda x: fn(x, *args))(point).consts):
+        # Tracers that `fn` closes over must become arguments too.
+        whole = partial(lambda fn, args, x: fn(x, *args), fn, args)
+        fn, args = eqx.filter_closure_convert(whole, point), ()
+    leaves, tree = jax.tree.flatten((fn, args))
+    numbers, rest = eqx.partition(leaves, eqx.is_array)
+    call = _Call(jax.tree.map(namespace(*numbers).array, numbers), tuple(rest), tree)
+    frame = Frame(constant(lower + upper) / 2, scale * np.ones(d))
+    return Function(frame, (lower, upper), np.float64(0), None, 0, False, call, reach)

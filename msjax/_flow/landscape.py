@@ -1,0 +1,98 @@
+"""What a flow climbs: a field, or its negative, inside a box."""
+
+import dataclasses
+from typing import Any
+
+import equinox as eqx
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Bool, Float
+
+from .._arrays.namespace import Array, epsilon, matmul, namespace
+from .._fields.field import Field
+from .._inputs import as_bounds, check_reach
+from .._sums.gaussian_sum import Accuracy
+
+
+class Landscape(eqx.Module):
+    """Positions are in the field's frame, and the box is measured along its normals."""
+
+    field: Field
+    lower: Float[Array, " d"]
+    upper: Float[Array, " d"]
+    sign: int = eqx.field(static=True)  # -1 turns descent into a climb.
+    exact: bool = eqx.field(static=True)
+
+    def tuned(self, evaluations: float, accuracy: Accuracy) -> "Landscape":
+        return dataclasses.replace(self, field=self.field.tuned(evaluations, accuracy, self.exact))
+
+    def precise(self) -> "Landscape":
+        return self.tuned(0, Accuracy.ROUNDING)
+
+    def heights(self, z: Float[Array, "m d"], mask: Bool[Array, " m"]) -> tuple[Array, Array]:
+        """The height at each point, and its rounding error."""
+        height, error = self.field.heights(self.field.jet(z, mask))
+        return self.sign * height, error
+
+    def room(self, z: Float[Array, "m d"]) -> tuple[Float[Array, "m d"], Float[Array, "m d"]]:
+        """The distances to the lower faces and to the upper ones."""
+        u = self.field.frame.skew(z)
+        return u - self.lower, self.upper - u
+
+    def clip(self, z: Float[Array, "m d"]) -> Float[Array, "m d"]:
+        xp, frame = namespace(z, self.lower, self.upper), self.field.frame
+        u = frame.skew(z)
+        inside = xp.minimum(xp.maximum(u, self.lower), self.upper)
+        return inside if frame.normals is None else z + frame.unskew(inside - u)
+
+    def enter(self, x: Float[Array, "m d"]) -> Float[Array, "m d"]:
+        """Points in the data's units, moved onto the box and into the frame."""
+        frame = self.field.frame
+        xp = namespace(x, self.lower, self.upper)
+        return frame.unskew(xp.clip((x - frame.origin) / frame.scale, self.lower, self.upper))
+
+
+def landscape(field: Field, bounds: Any, sign: int, exact: bool = False) -> Landscape:
+    corners = field.bounds if bounds is None else as_bounds(bounds, field.dimension, field.columns)
+    scaled = [(corner - field.frame.origin) / field.frame.scale for corner in corners]
+    lower, upper = check_reach(namespace(*scaled).stack(scaled), "bounds", field.columns)
+    return Landscape(field, lower, upper, sign, exact or field.exact)
+
+
+def touching_distance() -> float:
+    """A point this near a face is on it."""
+    return 0.3 * epsilon() ** 0.5
+
+
+def pressed_faces(
+    normals: Float[Array, "d d"] | None,
+    gradient: Float[Array, "d m"],
+    error: Float[Array, " m"],
+    at_lower: Bool[Array, "d m"],
+    at_upper: Bool[Array, "d m"],
+) -> tuple[Bool[Array, "d m"], Float[Array, "d d m"]]:
+    """The faces that hold each point back, and the projector onto the directions left free."""
+    d = len(gradient)
+    outward = at_upper.astype(gradient.dtype) - at_lower
+    shut = at_lower & at_upper
+    if normals is None:
+        pressed = shut | (outward * gradient > error)
+        return pressed, np.eye(d)[..., None] * ~pressed
+
+    # Slanted faces push on each other, so the set that bears the load is found by pivoting.
+    gram, push = matmul(normals, normals.T), matmul(normals, gradient).T
+
+    def inverse(pressed: Array) -> Array:
+        both = pressed[:, None] & pressed[..., None]
+        return jnp.linalg.inv(jnp.where(both, gram, np.eye(d))) * both
+
+    def pivot(_: int, pressed: Array) -> Array:
+        load = (inverse(pressed) * push[:, None]).sum(2)
+        wants = outward.T * jnp.where(pressed, load, push - matmul(load, gram)) > error[:, None]
+        wrong = (wants | shut.T) != pressed
+        return pressed ^ (wrong & (wrong.cumsum(1) == 1))
+
+    pressed = lax.fori_loop(0, 2 * d, pivot, shut.T | (outward.T * push > error[:, None]))
+    projector = np.eye(d) - matmul(normals.T, matmul(inverse(pressed), normals))
+    return pressed.T, projector.transpose(1, 2, 0)

@@ -1,0 +1,126 @@
+"""The one loop that follows flows. A point that has arrived costs nothing more."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+
+from .._arrays import progress
+from .._arrays.batches import map_rows
+from .._arrays.devices import tuning
+from .._arrays.namespace import (
+    Array,
+    epsilon,
+    float_type,
+    in_blocks,
+    loop,
+    namespace,
+    scatter,
+    select,
+    squared_norm,
+    take,
+)
+from .landscape import Landscape
+from .step import Memory, step
+
+FIRST_RADIUS = 0.5
+
+
+class Flows(NamedTuple):
+    position: Float[Array, "m d"]
+    height: Float[Array, " m"]  # At the last evaluation, one short step earlier.
+    error: Float[Array, " m"]  # The rounding error of `height`.
+    converged: Bool[Array, " m"]
+    steps: Int[Array, " m"]
+    rising: Int[Array, " m"]
+    memory: Memory
+    notes: Any  # Whatever a watcher keeps for each flow.
+
+
+Watcher = Callable[[Flows, Array], tuple[Flows, Array]]
+"""Is shown flows after a step, and which began it on course. Says which may stop."""
+
+
+def resolution() -> float:
+    """Two extrema nearer than this differ from the saddle between them by less than rounding."""
+    return epsilon() ** 0.25
+
+
+def start_flows(
+    starts: Float[Array, "m d"], notes: Any = None, across: Array = None, radius: Array = FIRST_RADIUS
+) -> Flows:
+    xp, (m, d) = namespace(starts), starts.shape
+
+    def zeros(*shape: int, dtype: Any = None) -> Array:
+        return xp.zeros((m, *shape), dtype or float_type())
+
+    across = zeros(d) if across is None else across.astype(float_type())
+    memory = Memory(zeros(d), zeros(d), zeros(), (zeros() + radius).astype(float_type()), across)
+    heights = zeros(dtype=starts.dtype), zeros(dtype=starts.dtype)
+    counts = zeros(dtype=np.int32), zeros(dtype=np.int32)
+    return Flows(starts.copy(), *heights, zeros(dtype=bool), *counts, memory, notes)
+
+
+def follow(
+    land: Landscape,
+    flows: Flows,
+    mask: Bool[Array, " m"],
+    *,
+    polish: bool = False,
+    watch: Watcher | None = None,
+    most_steps: Array = None,
+) -> Flows:
+    """Climb until each flow arrives: near enough to tell where, or with `polish`, to rounding."""
+    xp, d = namespace(mask), flows.position.shape[1]
+    # The last step is a Newton step, which squares the error that is left.
+    tolerance = epsilon() ** 0.5 if polish else resolution() / 2
+    if most_steps is None:
+        most_steps = 500 + 4 * xp.minimum((land.upper - land.lower).sum(), 1000)
+
+    def round_(state: tuple[Flows, Array]) -> tuple[Flows, Array]:
+        flows, active = state
+        rows, real = select(active)
+        moved, accepted, sound = _advance(land, take(flows, rows), real, tolerance)
+        stop = moved.converged | ~sound | (moved.steps >= most_steps)
+        if watch is not None:
+            moved, enough = watch(moved, accepted)
+            stop = stop | enough
+        if xp is np:
+            progress.advance(int(stop.sum()))
+        return scatter(flows, rows, moved), scatter(active, rows, ~stop)
+
+    def run(flows: Flows, real: Array) -> Flows:
+        return loop(lambda state: state[1].any(), round_, (flows, real))[0]
+
+    if xp is np:
+        progress.announce(int(mask.sum()))
+    return in_blocks(run, flows, mask, 2 * d * d + 10 * d + 20)
+
+
+def _advance(
+    land: Landscape, flows: Flows, real: Array, tolerance: float
+) -> tuple[Flows, Bool[Array, " m"], Bool[Array, " m"]]:
+    """Evaluate and step once. Also says which points were on course, and which are finite."""
+    xp, z = namespace(real), flows.position
+    jet = land.field.jet(z, real)
+    height, error = land.field.heights(jet)
+    # A position that is itself rounded can come no nearer than that.
+    tolerances = tolerance + 2 * xp.finfo(z.dtype).eps * xp.sqrt(squared_norm(z))
+    rows = (jet.gradient, jet.curvature, jet.gradient_error, jet.reach, *land.room(z), tolerances)
+    shared = (float(land.sign), land.field.frame.normals)
+    d = z.shape[1]
+    tile = max(8, min(tuning().rows, tuning().rows * 256 // d**2))
+    new = map_rows(step, shared, (*rows, flows.memory), real, tile=tile, seconds_per_row=d**3 * 2e-9)
+    sound = xp.isfinite(height + squared_norm(jet.gradient * 0) + squared_norm(new.move))
+    moved = Flows(
+        land.clip(z + xp.where(sound[:, None], new.move, 0)),
+        land.sign * height,
+        error,
+        new.arrived & sound,
+        flows.steps + 1,
+        new.rising,
+        new.memory,
+        flows.notes,
+    )
+    return moved, new.accepted, sound

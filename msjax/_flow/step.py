@@ -1,0 +1,178 @@
+"""One step along the flow: the exponential Rosenbrock method of order 3(2).
+
+With the gradient g and curvature H at a point, the linearised flow has moved by
+(exp(τH) - 1) H⁻¹ g at time τ. The step takes the longest τ that stays within a trust
+radius and the box. The next evaluation shows how far the gradient strayed from its
+linear prediction, which corrects the step and sets the next radius.
+
+In this file, points lie along the last axis.
+"""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Bool, Float, Int
+
+from .._arrays.keys import generic_directions
+from .._arrays.namespace import Array, epsilon
+from .landscape import pressed_faces, touching_distance
+
+ERROR = 0.02  # The correction to aim for, in units of the field's reach.
+WORST = 4.0  # A step whose correction is this many times larger is taken back.
+LOG_TIMES = (-20.0, 20.0)  # The range of log τ, with the largest derivative scaled to 1.
+BISECTIONS = 14
+
+
+class Memory(NamedTuple):
+    """What a flow carries from one step to the next."""
+
+    last: Float[Array, "d m"]  # The step just taken.
+    expected: Float[Array, "d m"]  # The gradient that it predicted here.
+    rate: Float[Array, " m"]  # 1/τ for that step, or 0 if there is nothing to check.
+    radius: Float[Array, " m"]
+    across: Float[Array, "d m"]  # In a search for a pass, the way across it. Otherwise 0.
+
+
+class Step(NamedTuple):
+    move: Float[Array, "d m"]
+    memory: Memory
+    arrived: Bool[Array, " m"]
+    accepted: Bool[Array, " m"]  # Whether the point that it started from is on the flow.
+    rising: Int[Array, " m"]  # The number of free directions of positive curvature.
+
+
+def step(
+    shared: tuple[Array, Float[Array, "d d"] | None],
+    gradient: Float[Array, "d m"],
+    curvature: Float[Array, "d d m"],
+    noise: Float[Array, " m"],
+    reach: Float[Array, " m"],
+    below: Float[Array, "d m"],
+    above: Float[Array, "d m"],
+    tolerance: Float[Array, " m"],
+    memory: Memory,
+) -> Step:
+    """Climb `sign` × the field. A flow arrives once all that is left is below `tolerance`."""
+    sign, normals = shared
+    size = jnp.maximum(jnp.maximum(abs(gradient).max(0), abs(curvature).max((0, 1))), 1e-36)
+    gradient, curvature = sign * gradient / size, sign * curvature / size
+    noise = noise / size
+    touch = touching_distance()
+    at_lower, at_upper = below < touch, above < touch
+    pressed, free = pressed_faces(normals, gradient, noise, at_lower, at_upper)
+    rates, axes = _eigenvectors(curvature, free, pressed, normals)
+    facing = axes if normals is None else (normals[:, :, None, None] * axes).sum(1)
+    outward = at_upper.astype(noise.dtype) - at_lower
+    searching = _length(memory.across) > 0
+
+    # Judge the last step, and put it right.
+    surprise = _into(axes, _out_of(free, gradient - memory.expected / size))
+    damping = jnp.maximum(3 * memory.rate / size + jnp.maximum(-rates, 0), rates)
+    checked = (memory.rate > 0) & ~searching & (abs(surprise) > noise)
+    correction = jnp.where(checked, surprise / jnp.maximum(damping, 1e-30), 0)
+    excess = _length(correction) / (ERROR * reach)
+    accepted = ~(excess > WORST)
+    radius = jnp.minimum(_next_radius(memory, excess), reach)
+
+    pull = _into(axes, _out_of(free, gradient)) + rates * correction
+    rising = rates > 50 * noise + 8 * epsilon()
+    pull, turned, across = _turn_for_pass(pull, rates, axes, rising, memory.across)
+    # Rounding must not move a point, except to tip it off a saddle, always the same way.
+    lean = _into(axes, generic_directions(len(pull), 1) - 4 * outward)
+    least = jnp.maximum(noise, epsilon() * rates)
+    tip = jnp.where(rising & (turned > 0), jnp.where(lean < 0, -least, least), 0)
+    pull = jnp.where(abs(pull) > noise, pull, tip)
+
+    shifted = _out_of(facing, correction)
+    room = jnp.maximum(below + shifted, 0), jnp.maximum(above - shifted, 0)
+    # Going a little too far, and being clipped, is how a point lands exactly on a face.
+    slack = 0.02 if normals is None else 0.002
+    time = _longest_time(pull, turned, radius, facing, room, slack)
+    stride = _travel(pull, turned, time)
+    remaining = _length(_travel(pull, turned, np.exp(LOG_TIMES[1]))) + _length(correction)
+
+    move = _out_of(axes, correction + stride)
+    inside = jnp.clip(move, -below, above) if normals is None else move
+    last = inside - _out_of(axes, correction)
+    expected = _out_of(free, gradient + _out_of(curvature, inside))
+    turned_back = searching & ((last * memory.last).sum(0) < 0)
+    radius = jnp.where(turned_back, _length(memory.last) / 2, radius)
+    if normals is None:
+        move = move + 2 * touch * outward * pressed
+    return Step(
+        jnp.where(accepted, move, -memory.last),
+        Memory(jnp.where(accepted, last, 0), expected, accepted * size / time, radius, across),
+        accepted & (remaining < tolerance),
+        accepted,
+        rising.sum(0),
+    )
+
+
+def _length(vectors: Array) -> Array:
+    return jnp.sqrt((vectors * vectors).sum(0))
+
+
+def _into(basis: Array, vectors: Array) -> Array:
+    return (basis * vectors[:, None]).sum(0)
+
+
+def _out_of(basis: Array, coordinates: Array) -> Array:
+    return (basis * coordinates).sum(1)
+
+
+def _eigenvectors(
+    curvature: Array, free: Array, pressed: Array, normals: Array | None
+) -> tuple[Array, Array]:
+    """Those of the curvature within the free directions. The others get -1: they stay put."""
+    if normals is None:
+        within = curvature * (~pressed * ~pressed[:, None])
+    else:
+        within = jnp.einsum("ijm,jkm,klm->ilm", free, curvature, free, precision="highest")
+    matrix = within + free - np.eye(len(free))[..., None]
+    rates, axes = lax.linalg.eigh(matrix.transpose(2, 0, 1), symmetrize_input=False)[::-1]
+    return rates.T, axes.transpose(1, 2, 0)
+
+
+def _next_radius(memory: Memory, excess: Array) -> Array:
+    wanted = _length(memory.last) * jnp.clip(0.9 * jnp.cbrt(1 / excess), 0.2, 2.0)
+    return jnp.where(excess < 1, jnp.maximum(memory.radius, wanted), wanted)
+
+
+def _turn_for_pass(
+    pull: Array, rates: Array, axes: Array, rising: Array, across: Array
+) -> tuple[Array, Array, Array]:
+    """Go downhill across the pass and uphill along it, which makes a saddle attract.
+
+    The way across is the rising axis nearest to the last one. Where none rises, it is kept.
+    """
+    way = _into(axes, across)
+    match = jnp.where(rising, abs(way), 0)
+    chosen = (match == match.max(0)) & (match > 0.2)
+    way = jnp.where(chosen.any(0), chosen * jnp.sign(way), way)
+    way = way / jnp.maximum(_length(way), 1e-9)
+    return pull - 2 * way * (way * pull).sum(0), jnp.where(chosen, -rates, rates), _out_of(axes, way)
+
+
+def _travel(pull: Array, rates: Array, time: Array) -> Array:
+    """The linearised flow, in the eigenvectors' coordinates."""
+    growth = jnp.minimum(rates * time, 40)
+    series = time * (1 + growth * (1 / 2 + growth / 6))
+    return pull * jnp.where(abs(growth) < 0.02, series, (jnp.exp(growth) - 1) / rates)
+
+
+def _longest_time(
+    pull: Array, rates: Array, radius: Array, facing: Array, room: tuple[Array, Array], slack: float
+) -> Array:
+    start, stop = LOG_TIMES
+
+    def halve(i: Array, best: Array) -> Array:
+        trial = best + (stop - start) * jnp.exp2(-1.0 - i)
+        stride = _travel(pull, rates, jnp.exp(trial))
+        length, offset = _length(stride), _out_of(facing, stride)
+        beyond = jnp.maximum(-offset - room[0], offset - room[1]).max(0)
+        fits = (length <= radius) & (beyond <= slack * length + touching_distance())
+        return jnp.where(fits, trial, best)
+
+    return jnp.exp(lax.fori_loop(0, BISECTIONS, halve, jnp.full_like(radius, start)))

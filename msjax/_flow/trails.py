@@ -1,0 +1,105 @@
+"""Shared trails: a point adopts a label where the flows that passed before all agree.
+
+Finished flows stamp their label on the cells that they visited, in several lattices that
+are shifted against each other. A point is well inside its cell in at least one of them, so
+it sees trails on all its sides. Near a boundary the stamps differ, and it flows on.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Bool, Float, Int, UInt32
+
+from .._arrays.keys import cell_keys, table_size
+from .._arrays.namespace import Array, namespace, scatter, select, squared_norm, take
+from .loop import Flows
+
+LATTICES = 3
+LENGTH = 6  # Positions that each flow remembers.
+WITNESSES = 2  # Stamps that a cell needs.
+LONGEST_STEP = 1.0  # The end of a longer step is too uncertain to adopt from, until it is checked.
+LARGEST_TABLE = 2**22
+NOBODY = np.int32(-1)
+
+
+def _side(d: int) -> float:
+    """The side of a cell, in bandwidths. A higher dimension leaves small cells empty."""
+    return 0.4 if d <= 2 else 0.6 if d == 3 else 0.8
+
+
+class Trails(NamedTuple):
+    """A hash table. A stamp is a label xor its cell's key, so a stranger's reads as nonsense."""
+
+    least: Int[Array, " size"]
+    most: Int[Array, " size"]
+    count: Int[Array, " size"]  # pyright: ignore[reportIncompatibleMethodOverride]
+
+
+class Notes(NamedTuple):
+    keys: UInt32[Array, "m length lattices"]
+    adopted: Int[Array, " m"]
+
+
+def no_trails(starts: Float[Array, "n d"]) -> Trails:
+    xp, size = namespace(starts), min(table_size(2 * len(starts)), LARGEST_TABLE)
+    return Trails(*(xp.full(size, fill, np.int32) for fill in (2**31 - 1, -1, 0)))
+
+
+def keys_at(z: Float[Array, "m d"]) -> UInt32[Array, "m lattices"]:
+    side = _side(z.shape[1])
+    keys = [cell_keys(z, side, (k + 0.37) / LATTICES) for k in range(LATTICES)]
+    return namespace(z).stack(keys, axis=1)
+
+
+def _slots(trails: Trails, keys: Array) -> tuple[Array, Array]:
+    return (keys & np.uint32(len(trails.least) - 1)).astype(int), (keys >> 1).astype(np.int32)
+
+
+def verdicts(trails: Trails) -> Int[Array, " size"]:
+    """The stamp on which each slot agrees, or -1."""
+    agreed = (trails.least == trails.most) & (trails.count >= WITNESSES)
+    return namespace(agreed).where(agreed, trails.least, NOBODY)
+
+
+def adopt(verdict: Int[Array, " size"], keys: UInt32[Array, "m lattices"]) -> Int[Array, " m"]:
+    """The label on which all of a point's cells agree, or -1."""
+    xp = namespace(verdict, keys)
+    slots, masks = _slots(Trails(verdict, verdict, verdict), keys)
+    labels = (xp.take(verdict, slots) ^ masks).T  # An empty slot gives a negative number.
+    agreed = labels[0] >= 0
+    for other in labels[1:]:
+        agreed = agreed & (other == labels[0])
+    return xp.where(agreed, labels[0], NOBODY)
+
+
+def first_notes(keys: UInt32[Array, "m lattices"]) -> Notes:
+    xp = namespace(keys)
+    return Notes(xp.repeat(keys[:, None], LENGTH, axis=1), xp.full(len(keys), NOBODY))
+
+
+def watch(verdict: Int[Array, " size"], flows: Flows, accepted: Array) -> tuple[Flows, Array]:
+    """Remember where each flow is, and stop those that have joined a trail."""
+    xp = namespace(accepted)
+    keys = keys_at(flows.position)
+    short = squared_norm(flows.memory.last) <= (1.01 * LONGEST_STEP) ** 2
+    adopted = xp.where(accepted & short & ~flows.converged, adopt(verdict, keys), NOBODY)
+    # The start is kept. After the first few steps, each new position replaces an old one.
+    column = 1 + (flows.steps - 1) % (LENGTH - 1)
+    cells = xp.arange(len(keys)) * LENGTH + column
+    remembered = scatter(flows.notes.keys.reshape(-1, LATTICES), cells, keys, where=short)
+    return flows._replace(notes=Notes(remembered.reshape(-1, LENGTH, LATTICES), adopted)), adopted >= 0
+
+
+def stamp(trails: Trails, flows: Flows, labels: Int[Array, " m"], real: Bool[Array, " m"]) -> Trails:
+    """Add finished flows. Each counts once for a cell that it stayed in."""
+    xp, keys = namespace(real), flows.notes.keys
+    moved_on = (keys != xp.roll(keys, 1, axis=1)) & (keys != keys[:, :1])
+    fresh = (moved_on | (xp.arange(LENGTH) == 0)[:, None]) & (real & (labels >= 0))[:, None, None]
+    entries, valid = select(fresh.ravel())
+    slots, masks = _slots(trails, take(keys.ravel(), entries))
+    stamps = take(labels, entries // (LENGTH * LATTICES)).astype(np.int32) ^ masks
+    return Trails(
+        scatter(trails.least, slots, stamps, "min", valid),
+        scatter(trails.most, slots, stamps, "max", valid),
+        scatter(trails.count, slots, xp.ones_like(stamps), "add", valid),
+    )

@@ -1,0 +1,273 @@
+"""The one place that checks and converts what users pass.
+
+Host input comes out as float64 NumPy arrays, which may be views: never write to
+them. Traced input stays as it is, and its values are checked when the program runs.
+"""
+
+import numbers
+import os
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import narwhals as nw
+import numpy as np
+from jaxtyping import Float
+
+from ._arrays.errors import refuse_if
+from ._arrays.namespace import Array, float_type, namespace
+
+MOST_COLUMNS = 256  # Every step takes the eigenvectors of a d × d Hessian.
+FARTHEST = 1e12  # Bandwidths from the centre. Past this, float64 itself blurs a kernel.
+
+Columns = tuple[Any, ...] | None
+
+
+class Table(NamedTuple):
+    values: Float[Array, "n d"]
+    columns: Columns
+
+
+def as_sample(data: Any, name: str = "data") -> Table:
+    """A sample of at least one row. A flat array is so many points on a line."""
+    values, columns = _as_numbers(data, name)
+    values = values[:, None] if values.ndim == 1 else values
+    if values.ndim != 2:
+        raise ValueError(f"`{name}` has shape {values.shape}. Pass (n, d), one row for each point.")
+    if values.size == 0:
+        missing = "rows" if len(values) == 0 else "columns"
+        raise ValueError(f"`{name}` has no {missing}. Pass at least one point.")
+    check_dimension(values.shape[1], name)
+    return Table(_finite(values, name, columns), columns)
+
+
+def check_dimension(d: int, name: str) -> None:
+    if d > MOST_COLUMNS:
+        raise ValueError(
+            f"`{name}` has {d} columns, and the limit is {MOST_COLUMNS}. If its points are in "
+            "columns, transpose it; otherwise lower the dimension first, for example by PCA."
+        )
+
+
+def as_queries(points: Any, d: int, expected: Columns, name: str = "points") -> tuple[Array, bool]:
+    """Points in d dimensions, and whether they came as a single point with no row axis."""
+    values, columns = _as_numbers(points, name, expected)
+    single = values.shape == ((d,) if d > 1 else ())
+    if single or values.shape == (0,) or (d == 1 and values.ndim == 1):
+        values = values.reshape(-1, d)
+    if values.ndim != 2 or values.shape[1] != d:
+        raise ValueError(
+            f"`{name}` has shape {values.shape}, but the field has {d} columns. "
+            f"Pass an array of shape (m, {d}), one row for each point."
+        )
+    return _finite(values, name, columns), single
+
+
+def as_weights(weights: Any, n: int) -> Float[Array, " n"]:
+    """Weights in units of the mean positive weight."""
+    if weights is None:
+        return np.ones(n)
+    values, _ = _as_numbers(weights, "weights")
+    values = values[:, 0] if values.shape == (n, 1) else values
+    if values.shape != (n,):
+        raise ValueError(
+            f"`weights` has shape {values.shape}, but the data have {n} rows. "
+            "Pass one weight for each row."
+        )
+    values = _finite(values, "weights")
+    values = require(values, values >= 0, "weights", "is negative", "Pass weights of 0 or more.")
+    values = refuse_if(values, ~(values > 0).any(), "`weights` are all 0. Make one positive.")
+    values = values / values.max()
+    return values * ((values > 0).sum() / values.sum())
+
+
+def as_bandwidth(bandwidth: Any, d: int, columns: Columns) -> Array:
+    """One positive number for each column, or a (d, d) positive definite covariance."""
+    values, _ = _as_numbers(bandwidth, "bandwidth", columns)
+    xp = namespace(values)
+    if values.shape not in [(), (d,), (d, d)]:
+        raise ValueError(
+            f"`bandwidth` has shape {values.shape}, but the data have {d} columns. "
+            f"Pass a number, one for each column, a ({d}, {d}) covariance, or a rule's name."
+        )
+    values = _finite(values, "bandwidth", axis="column")
+    if values.ndim < 2:
+        remedy = "Pass a positive bandwidth, or None to select one."
+        values = require(values, values > 0, "bandwidth", "is not positive", remedy, axis="column")
+        return values * xp.ones(d)
+    spread = xp.sqrt(xp.where(xp.diag(values) > 0, xp.diag(values), 1))
+    correlation = values / spread / spread[:, None]
+    least = xp.linalg.eigvalsh(correlation)[0]
+    bad = (abs(correlation - correlation.T).max() > 1e-5) | ~(least > 1e-12)
+    return refuse_if(
+        (values + values.T) / 2,
+        bad,
+        "`bandwidth` is not symmetric and positive definite. A matrix is the kernel's "
+        "covariance: pass one of full rank, or one number for each column.",
+    )
+
+
+def as_bounds(bounds: Any, d: int | None, columns: Columns = None) -> tuple[Array, Array]:
+    """The lower and upper corners of a box. With no `d`, they decide it."""
+    if not hasattr(bounds, "__len__") or len(bounds) != 2:
+        raise ValueError("`bounds` is not a pair. Pass (lower, upper), two corners of the box.")
+    corners = [_as_numbers(corner, "bounds", columns).values for corner in bounds]
+    d = d or max(1, *(corner.size for corner in corners))
+    if any(corner.shape not in [(), (d,)] for corner in corners):
+        raise ValueError(
+            f"`bounds` has corners of shapes {corners[0].shape} and {corners[1].shape}, for {d} "
+            "columns. Pass (lower, upper), each a number or one for each column."
+        )
+    lower, upper = (_finite(c, "bounds", axis="column") * np.ones(d) for c in corners)
+    remedy = "Pass (lower, upper), in that order."
+    return require(lower, lower <= upper, "bounds", "has lower > upper", remedy, axis="column"), upper
+
+
+def as_number(value: Any, name: str, least: float = -np.inf, *, strictly: bool = False) -> Array:
+    """One finite number that is at least, or strictly above, `least`."""
+    number, _ = _as_numbers(value, name)
+    if number.shape != ():
+        raise ValueError(f"`{name}` has shape {number.shape}. Pass a single number.")
+    number = _finite(number, name)
+    remedy = f"Pass a number {'above' if strictly else 'of at least'} {least:g}."
+    return require(number, number > least if strictly else number >= least, name, "is too low", remedy)
+
+
+def as_count(value: Any, name: str, least: int = 1) -> int:
+    if isinstance(value, jax.core.Tracer):
+        raise TypeError(f"`{name}` sets a shape, so it cannot be traced. Make it a static argument.")
+    if not isinstance(value, numbers.Integral) or value < least:  # pyright: ignore
+        raise ValueError(f"`{name}` is {value!r}. Pass a whole number of at least {least}.")
+    return int(value)
+
+
+def as_capacity(value: Any, name: str, traced: bool) -> int | None:
+    if value is None and traced:
+        raise ValueError(
+            f"Under a JAX transformation a result needs a fixed shape. Pass `{name}`, the most "
+            "rows that it may have; its count then says how many are real."
+        )
+    return None if value is None else as_count(value, name)
+
+
+def as_choice(value: Any, name: str, choices: tuple[str, ...]) -> str:
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"`{name}` is {value!r}. Pass one of {', '.join(map(repr, choices))}.")
+    return value
+
+
+def is_exact(method: Any) -> bool:
+    return as_choice(method, "method", ("auto", "exact")) == "exact"
+
+
+def check_reach(scaled: Float[Array, "n d"], name: str, columns: Columns = None) -> Array:
+    """Refuse points so many bandwidths out that squared distances overflow or blur."""
+    problem = f"lies more than {FARTHEST:g} bandwidths from the centre"
+    remedy = "If that value stands for a missing one, drop the row; otherwise raise the bandwidth."
+    return require(scaled, abs(scaled) <= FARTHEST, name, problem, remedy, columns)
+
+
+def check_memory(numbers: float, what: str, remedy: str) -> None:
+    """Refuse at once a call that would hold more float64 numbers than the machine can."""
+    if not hasattr(os, "sysconf"):  # Windows refuses such an allocation by itself.
+        return
+    have = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    if 8 * numbers > have:
+        raise ValueError(
+            f"{what} would take about {8 * numbers / 2**30:,.0f} GiB of memory, and this "
+            f"machine has {have / 2**30:,.0f} GiB. {remedy}"
+        )
+
+
+def require(
+    values: Array,
+    good: Array,
+    name: str,
+    problem: str,
+    remedy: str,
+    columns: Columns = None,
+    axis: str = "row",
+) -> Array:
+    """`values`, or an error that names the first place where `good` fails."""
+    if namespace(good) is not np:
+        return refuse_if(values, ~good.all(), f"`{name}` {problem}. {remedy}")
+    if good.all():
+        return values
+    at = np.unravel_index(np.argmin(good), good.shape)
+    places = [f"{axis if len(at) == 1 else 'row'} {i}" for i in at[:1]]
+    places += [f"column {(columns[j] if columns else int(j))!r}" for j in at[1:2]]
+    raise ValueError(f"`{name}` {problem}{' at ' * bool(at)}{', '.join(places)}. {remedy}")
+
+
+def _finite(values: Array, name: str, columns: Columns = None, axis: str = "row") -> Array:
+    good = namespace(values).isfinite(values)
+    remedy = "Drop or fill in such values first."
+    return require(values, good, name, "is NaN, missing or infinite", remedy, columns, axis)
+
+
+def _as_numbers(value: Any, name: str, expected: Columns = None) -> Table:
+    """Any array, list, frame or series as floats. Named columns are put in the `expected` order."""
+    if any(isinstance(leaf, jax.core.Tracer) for leaf in _leaves(value)):
+        array = jnp.asarray(value)
+        if jnp.iscomplexobj(array):
+            raise TypeError(f"`{name}` is complex. Pass real numbers.")
+        return Table(array.astype(float_type()), None)
+    if nw.dependencies.is_into_dataframe(value):
+        return _from_frame(value, name, expected)
+    if nw.dependencies.is_into_series(value):
+        labels = nw.maybe_get_index(series := nw.from_native(value, series_only=True))
+        values = _from_series(series, name)
+        if expected and labels is not None and set(labels) == set(expected):
+            values = values[[list(labels).index(column) for column in expected]]
+        return Table(values, None)
+    try:
+        array = np.asarray(value)
+    except ValueError as error:
+        lengths = [np.shape(row) for row in value]
+        row = next(i for i, length in enumerate(lengths) if length != lengths[0])
+        raise ValueError(
+            f"`{name}` has rows of unequal lengths, first at row {row}. Give all the same length."
+        ) from error
+    if array.dtype.kind in "OUS":
+        cells = np.asarray(value, dtype=object)
+        is_number = np.frompyfunc(lambda a: a is None or hasattr(a, "__float__"), 1, 1)
+        try:
+            good = np.asarray(is_number(cells), bool) & (array.dtype.kind == "O" or cells != array)
+            require(cells, good, name, "is not a number", "Drop or encode such values first.")
+        except ValueError as error:
+            raise TypeError(str(error)) from None
+    elif array.dtype.kind in "cmM" or array.dtype.names:
+        raise TypeError(f"`{name}` has the type {array.dtype}. Convert it to real numbers first.")
+    array = array.astype(np.float64, copy=False)
+    return Table(np.where(value.mask, np.nan, array) if np.ma.isMaskedArray(value) else array, None)
+
+
+def _leaves(value: Any) -> list[Any]:
+    return jax.tree.leaves(value) if isinstance(value, list | tuple) else [value]
+
+
+def _from_frame(native: Any, name: str, expected: Columns) -> Table:
+    try:
+        frame = nw.from_native(native, eager_only=True)
+    except nw.exceptions.DuplicateError as error:
+        raise ValueError(f"`{name}` has two columns of one name. Rename one. {error}") from None
+    columns = tuple(frame.columns)
+    if expected and set(columns) != set(expected):
+        raise ValueError(
+            f"`{name}` has the columns {list(columns)}, but the data had {list(expected)}. "
+            "Pass those columns, in any order, or a plain array."
+        )
+    columns = expected or columns
+    values = [_from_series(frame.get_column(column), name) for column in columns]
+    return Table(np.array(values).reshape(len(columns), len(frame)).T, columns)
+
+
+def _from_series(series: Any, name: str) -> Array:
+    if series.dtype == nw.Object:
+        return _as_numbers(series.to_numpy(), f"{name}[{series.name!r}]").values
+    if not (series.dtype.is_numeric() or series.dtype == nw.Boolean):
+        raise TypeError(
+            f"`{name}` has a column {series.name!r} of type {series.dtype}, which is not numeric. "
+            "Drop it, or convert it to numbers."
+        )
+    return np.asarray(series.cast(nw.Float64).to_numpy(), np.float64)

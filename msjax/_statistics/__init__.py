@@ -1,0 +1,1 @@
+"""The statistical methods that stand on the complex."""

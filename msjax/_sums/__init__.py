@@ -1,0 +1,1 @@
+"""Weighted sums of unit Gaussians, with their moments: by tiles, by grid, and the choice."""

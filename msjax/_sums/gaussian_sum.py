@@ -1,0 +1,110 @@
+"""One object for a Gaussian sum, which hides how it is computed."""
+
+import dataclasses
+import enum
+import math
+
+import equinox as eqx
+import jax
+import numpy as np
+from jax.sharding import Mesh
+from jaxtyping import Bool, Float
+
+from .._arrays.batches import map_rows
+from .._arrays.keys import first_of_run
+from .._arrays.namespace import Array, epsilon, namespace, scatter, select, take
+from . import pairs
+from .grid import Grid, build_grid, read_grid
+from .moments import LogSum, factors
+from .tiles import Tiles, cut_into_tiles, split
+
+
+class Accuracy(enum.Enum):
+    """The error allowed in the log of a sum, for a lone source in the worst place."""
+
+    FLOW = 1e-2  # Enough to tell which way a point goes. Typical errors are 100 times less.
+    VALUE = 7e-4
+    ROUNDING = 0.0
+
+
+# Nodes a side of the grid in each dimension, by the padded size of the sample.
+NODES = {
+    1: {math.inf: 1024},
+    2: {35_840: 256, 358_400: 512, 1_433_600: 768, math.inf: 1536},
+    3: {35_840: 80, 358_400: 128, 1_433_600: 192, math.inf: 256},
+    4: {143_360: 48, 358_400: 56, math.inf: 72},
+}
+FEWEST_FOR_GRID = 3584  # Rows. Below this a grid saves less than it takes to compile.
+
+
+class GaussianSum(eqx.Module):
+    """Σ w exp(-|z - x|² / 2) over a sample."""
+
+    tiles: Tiles
+    grid: Grid | None
+    accuracy: Accuracy = eqx.field(static=True)
+    every_pair: bool = eqx.field(static=True)
+
+    stays_on_device = True
+
+    @property
+    def size(self) -> int:
+        return self.tiles.log_weights.size
+
+    def tuned(self, evaluations: float, accuracy: Accuracy, exact: bool) -> "GaussianSum":
+        """The same sum, made ready for about so many evaluations in the cheapest way."""
+        every_pair = exact or self.every_pair
+        plain = GaussianSum(self.tiles, None, accuracy, every_pair)
+        d, rates = self.tiles.lower.shape[1], self.tiles.tuning
+        if every_pair or accuracy is Accuracy.ROUNDING or d not in NODES:
+            return plain
+        nodes = next(nodes for size, nodes in NODES[d].items() if self.size <= 1.01 * size)
+        building = (nodes**d + self.size * 4**d / 8) / rates.cells_per_second + 0.005
+        # A sample fills about half of its padded size, and half of the tiles are skipped.
+        summing = evaluations * self.size / 4 / rates.pairs_per_second
+        if self.size <= FEWEST_FOR_GRID or summing < building:
+            return plain
+        grid = build_grid(self.tiles, nodes, accuracy.value)
+        if self.tiles.mesh is not None and not isinstance(grid.values, jax.core.Tracer):
+            grid = jax.device_put(jax.device_get(grid))  # Each process reads its own copy.
+        return dataclasses.replace(plain, grid=grid)
+
+    def __call__(self, points: Float[Array, "m d"], mask: Bool[Array, " m"], order: int) -> LogSum:
+        """The log of the sum where `mask` holds, with derivatives up to `order`."""
+        if self.grid is None:
+            return self._by_tiles(points, mask, order)
+        tile = self.tiles.tuning.rows
+        rough, good = map_rows(read_grid, self.grid, split(points), mask, tile=tile)
+        rough = LogSum(*rough[: order + 1], *[None] * (2 - order))
+        rows, real = select(mask & ~good)
+        if not len(rows):
+            return rough
+        return scatter(rough, rows, self._by_tiles(take(points, rows), real, order))
+
+    def _by_tiles(self, points: Array, mask: Array, order: int) -> LogSum:
+        xp = namespace(points, mask)
+        # The bounds on a tile are so cautious that all skipped ones together add less than this.
+        error = max(self.accuracy.value / 100, epsilon())
+        cutoff = xp.full(len(points), np.inf if self.every_pair else -math.log(error))
+        rates = self.tiles.tuning
+        work = self.size * (1 + len(factors(points.shape[1], order)[0]) / 30)
+        return map_rows(
+            pairs.kernel(order),
+            self.tiles,
+            (*split(points), cutoff),
+            mask,
+            tile=rates.queries,
+            seconds_per_row=work / rates.pairs_per_second,
+            mesh=self.tiles.mesh,
+        )
+
+
+def gaussian_sum(
+    points: Float[Array, "n d"], weights: Float[Array, " n"], exact: bool, mesh: Mesh | None
+) -> GaussianSum:
+    """The sum over points that are in spatial order. Equal points become one."""
+    xp = namespace(points, weights)
+    merged = scatter(xp.zeros_like(weights), first_of_run(points), weights, "add")
+    rows, real = select(merged > 0)
+    tiles = cut_into_tiles(take(points, rows), take(merged, rows) * real, mesh)
+    return GaussianSum(tiles, None, Accuracy.ROUNDING, exact)

@@ -1,0 +1,72 @@
+"""A sample cut into compact tiles, each with bounds that say when it can be skipped."""
+
+import equinox as eqx
+import numpy as np
+from jax.sharding import Mesh
+from jaxtyping import Float
+
+from .._arrays.batches import capacity
+from .._arrays.devices import SAMPLE, Tuning, axis_size, place, tuning
+from .._arrays.namespace import Array, float_type, namespace
+
+
+def split(points: Array) -> tuple[Array, Array]:
+    """Points as their rounded values and the remainder, so that far ones keep their digits."""
+    high = points.astype(float_type())
+    return high, (points - high).astype(float_type())
+
+
+class Tiles(eqx.Module):
+    """Every leaf has a row for each tile. Padding has no weight."""
+
+    high: Float[Array, "tiles d size"]
+    low: Float[Array, "tiles d size"]
+    log_weights: Float[Array, "tiles size"]
+    lower: Float[Array, "tiles d"]
+    upper: Float[Array, "tiles d"]
+    centre: Float[Array, "tiles d"]
+    variance: Float[Array, " tiles"]  # Mean squared distance from the centre.
+    log_mass: Float[Array, " tiles"]
+    tuning: Tuning = eqx.field(static=True)
+    mesh: Mesh | None = eqx.field(static=True)
+
+
+def cut_into_tiles(
+    points: Float[Array, "n d"], weights: Float[Array, " n"], mesh: Mesh | None
+) -> Tiles:
+    """Tile points that are in spatial order, and send them to the devices."""
+    xp = namespace(points, weights)
+    n, d = points.shape
+    size, devices = tuning().sources, axis_size(mesh, SAMPLE)
+    padding = -n % size
+    x = xp.pad(points, ((0, padding), (0, 0)), mode="edge").reshape(-1, size, d)
+    x = x.transpose(0, 2, 1).copy()
+    w = xp.pad(weights, (0, padding)).reshape(-1, size)
+    high, low = split(x)
+    mass = w.sum(1)
+    share = w / xp.where(mass > 0, mass, 1)[:, None]
+    offsets = x - x[:, :, :1]
+    mean = xp.einsum("tds,ts->td", offsets, share) if xp is np else (offsets * share[:, None]).sum(2)
+    offsets = offsets - mean[:, :, None]
+    variance = ((offsets * offsets).sum(1) * share).sum(1)
+    with np.errstate(divide="ignore"):
+        log_weights, log_mass = xp.log(w), xp.log(mass)
+
+    # A direct call pads to a few sizes, so that a nearby n compiles nothing.
+    count = devices * -(-(capacity(n) if xp is np else n) // (size * devices))
+
+    def deal(a: Array, fill: float = 0.0) -> Array:
+        """Pad, and order the tiles so that each device gets every so-many-th."""
+        blank = xp.full((count - len(a), *a.shape[1:]), fill, float_type())
+        a = xp.concatenate([a, blank], dtype=float_type())
+        return a.reshape(-1, devices, *a.shape[1:]).swapaxes(0, 1).reshape(a.shape)
+
+    tiles = Tiles(
+        *map(deal, (high, low)),
+        deal(log_weights, -np.inf),
+        *map(deal, (high.min(2), high.max(2), x[:, :, 0] + mean, variance)),
+        deal(log_mass, -np.inf),
+        tuning(),
+        mesh,
+    )
+    return place(tiles, mesh, SAMPLE)

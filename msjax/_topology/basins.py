@@ -1,0 +1,222 @@
+"""One side of the complex: the extrema that starts reach, the passes between, and what survives."""
+
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import numpy as np
+from jaxtyping import Bool, Float, Int
+
+from .._arrays.errors import refuse_if
+from .._arrays.keys import spatial_order
+from .._arrays.namespace import (
+    Array,
+    concatenate,
+    constant,
+    epsilon,
+    namespace,
+    scatter,
+    search,
+    select,
+    take,
+    unsort,
+)
+from .._flow.extrema import Extrema, label_starts
+from .._flow.implicit import differentiable
+from .._flow.landscape import Landscape
+from .._flow.loop import resolution
+from .._sums.gaussian_sum import Accuracy
+from .chords import Landmarks, landmarks
+from .merging import Edges, Offer, merge, smallest_first, to_higher
+from .neighbours import nearest, sites
+from .passes import Passes, find_passes
+
+RAW_ROWS, RAW_PER_ROW = 4096, 16  # A traced call holds max(4096, 16 × capacity) raw extrema.
+MOST_EXTREMA = 2**24  # Kernels carry labels as float32.
+
+
+class Basins(eqx.Module):
+    """Raw basins, before any merging.
+
+    Nodes go from the highest extremum down. Those of weight 0, which no start reached,
+    come last: they only carry paths between the others. Passes go from the highest down.
+    """
+
+    land: Landscape
+    nodes: Extrema
+    weights: Float[Array, " k"]
+    passes: Passes
+    marks: Landmarks
+    starts: Float[Array, "n d"]  # In spatial order.
+    order: Int[Array, " n"]  # The caller's row for each of `starts`.
+    labels: Int[Array, " n"]  # Each of the caller's rows' node, or -1.
+
+    @property
+    def edges(self) -> Edges:
+        return Edges(self.passes.ends, self.passes.valid)
+
+
+class Survivors(NamedTuple):
+    """The extrema that are left after merging, in the data's units."""
+
+    label_of_node: Int[Array, " k+1"]  # The last entry is -1, for the label -1.
+    points: Float[Array, "s d"]
+    heights: Float[Array, " s"]
+    values: Float[Array, " s"]
+    persistence: Float[Array, " s"]
+    count: Any  # pyright: ignore[reportIncompatibleMethodOverride]
+
+
+def find_basins(
+    land: Landscape, starts: Array, weights: Array, order: Array, capacity: int | None
+) -> Basins:
+    """Follow starts that are in spatial order, and connect the extrema that they reach."""
+    raw = max(RAW_ROWS, RAW_PER_ROW * (capacity or 0))
+    *found, labels, overflow = search(_find, land, starts, weights, raw)
+    message = (
+        f"A traced call holds {raw} extrema before merging, and there are more. Raise the "
+        f"capacity, which allows {RAW_PER_ROW} for each of its rows, or raise the bandwidth."
+    )
+    labels = refuse_if(unsort(labels, order), overflow, message)
+    return Basins(land, *found, constant(starts), order, labels)  # pyright: ignore
+
+
+def _rough(land: Landscape, starts: Array) -> Landscape:
+    """Trails leave about one evaluation for each start, and fewer as they grow denser."""
+    return land.tuned(min(6 * len(starts), 4000 + len(starts)), Accuracy.FLOW)
+
+
+def _find(land: Landscape, starts: Array, weights: Array, raw: int) -> tuple[Any, ...]:
+    xp, rough = namespace(starts), _rough(land, starts)
+    extrema, labels, flowed = label_starts(rough, starts)
+    if len(extrema.valid) > MOST_EXTREMA and xp is np:
+        raise ValueError(f"There are more than {MOST_EXTREMA:,} extrema. Raise the bandwidth.")
+    rows, real = select(extrema.valid, raw)
+    overflow = extrema.valid.sum() > len(rows)
+    labels = _renumbering(rows, real, len(extrema.valid))[labels]
+    extrema = _with_blank(take(extrema, rows)._replace(valid=real))
+
+    marks = landmarks(extrema, starts, labels, flowed)
+    nodes, passes = find_passes(rough, extrema, marks)
+    totals = scatter(xp.zeros(len(nodes.valid), starts.dtype), labels, weights, "add", labels >= 0)
+    rows = _from_highest(land, nodes, totals > 0)
+    number = _renumbering(rows, nodes.valid[rows], len(rows))
+    marks = marks._replace(labels=number[marks.labels])
+    passes = sorted_passes(passes._replace(ends=number[passes.ends]))
+    return take(nodes, rows), totals[rows], passes, marks, number[labels], overflow
+
+
+def sorted_passes(passes: Passes) -> Passes:
+    xp, (rows, real) = namespace(passes.valid), select(passes.valid)
+    passes = _with_blank(take(passes, rows)._replace(valid=real))
+    return take(passes, xp.lexsort((-passes.heights, ~passes.valid)))
+
+
+def _with_blank(rows: Any) -> Any:
+    """One more row, which is not valid, so that there is always a row to index."""
+    blank = [namespace(a).zeros((1, *a.shape[1:]), a.dtype) for a in rows]
+    return concatenate(rows, type(rows)(*blank))
+
+
+def _renumbering(rows: Array, real: Array, n: int) -> Int[Array, " n+1"]:
+    """Each old row's place in `rows`. Other rows, and the index -1, get -1."""
+    xp = namespace(rows)
+    return scatter(xp.full(n + 1, -1), rows, xp.arange(len(rows)), where=real)
+
+
+def _from_highest(land: Landscape, nodes: Extrema, reached: Array) -> Int[Array, " k"]:
+    """The order of the nodes. Heights that are equal to rounding go by position."""
+    xp = namespace(reached)
+    order = xp.lexsort((-nodes.heights, ~reached, ~nodes.valid))
+    (points, heights, errors, valid), reached = take((nodes, reached), order)
+    kind = 1 * reached + valid
+    steps = (xp.roll(heights, 1) - heights > xp.roll(errors, 1) + errors) | (xp.roll(kind, 1) != kind)
+    places = xp.floor(land.field.frame.skew(points) / resolution() + 0.37)
+    return order[xp.lexsort((*places.T[::-1], xp.cumsum(steps)))]
+
+
+def extreme_level(basins: Basins) -> Float[Array, ""]:
+    """The field's level at the highest node, or at the lowest on the side of the minima."""
+    return basins.land.field.level(basins.land.sign * basins.nodes.heights[0])
+
+
+def survivors(
+    basins: Basins, least_drop: Array, least_weight: Array, capacity: int | None, name: str
+) -> Survivors:
+    """Merge the basins that rise less than `least_drop`, in the field's level, then light ones."""
+    land, nodes, passes = basins.land, basins.nodes, basins.passes
+    owner, exits = search(_merge, basins, least_drop, least_weight)
+    xp = namespace(owner)
+    alive = (owner == xp.arange(len(owner))) & (basins.weights > 0)
+    rows, real = select(alive, capacity)
+    rows, real = pad_rows(rows, real, capacity)
+    label_of_node = _renumbering(rows, real, len(owner))[xp.append(owner, -1)]
+
+    exits = take(exits, rows)
+    points, heights = differentiable(land, *take((nodes.points, nodes.heights), xp.where(real, rows, 0)))
+    saddles = differentiable(land, *take((passes.points, passes.heights), exits))[1]
+    drop = land.field.difference(land.sign * heights, land.sign * saddles)
+    result = Survivors(
+        label_of_node,
+        xp.where(real[:, None], land.field.frame.to_data(points), 0),
+        xp.where(real, land.sign * heights, 0),
+        xp.where(real, land.field.value(land.sign * heights), 0),
+        xp.where(real, xp.where(exits >= 0, drop, np.inf), 0),
+        int(alive.sum()) if xp is np else alive.sum(),
+    )
+    return within_capacity(result, result.count, capacity, name)
+
+
+def pad_rows(rows: Array, real: Array, capacity: int | None) -> tuple[Array, Array]:
+    """A traced selection, made exactly as long as its capacity."""
+    xp = namespace(rows)
+    if xp is np or capacity is None:
+        return rows, real
+    return xp.pad(rows, (0, capacity - len(rows))), xp.pad(real, (0, capacity - len(real)))
+
+
+def within_capacity(result: Any, count: Any, capacity: int | None, name: str) -> Any:
+    found = f"{count} rows" if namespace(count) is np else "more rows"
+    message = f"`{name}` is {capacity}, but the result has {found}. Raise it, or simplify more."
+    return result if capacity is None else refuse_if(result, count > capacity, message)
+
+
+def _merge(basins: Basins, least_drop: Array, least_weight: Array) -> tuple[Array, Array]:
+    """Each node's owner, and the pass that ends each owner's persistence, or -1."""
+    land, nodes, passes, edges = basins.land, basins.nodes, basins.passes, basins.edges
+    xp = namespace(nodes.heights)
+    top, bottom = (land.sign * land.field.level(land.sign * a.heights) for a in (nodes, passes))
+
+    def shallow(offer: Offer) -> Bool[Array, " k"]:
+        height, error, level = take((passes.heights, passes.errors, bottom), offer.edge)
+        unseen = nodes.heights - height <= nodes.errors + error
+        return to_higher(offer) & (unseen | (top - level < least_drop))
+
+    # A weight that rounding took just under the limit still meets it.
+    light = smallest_first(basins.weights, least_weight * (1 - 16 * epsilon()))
+    owner = xp.arange(len(basins.weights))
+    for rule in (lambda _: basins.weights == 0, shallow, light):
+        owner, _ = merge(edges, owner, rule)
+    return owner, merge(edges, owner, to_higher)[1]
+
+
+def nodes_reached(basins: Basins, z: Float[Array, "m d"]) -> tuple[Array, Bool[Array, " m"]]:
+    """The node that each new start reaches, or -1 if none is known; and whether it converged."""
+
+    def run(basins: Basins, z: Array) -> tuple[Array, Array]:
+        xp, order = namespace(z), spatial_order(z)
+        ids = label_starts(_rough(basins.land, z), take(z, order), basins.nodes)[1]
+        return unsort((xp.where(ids < len(basins.weights), ids, -1), ids >= 0), order)
+
+    return search(run, basins, z) if len(z) else (z[:, 0].astype(int), z[:, 0] > 0)
+
+
+def or_nearest(basins: Basins, known: Array, z: Array, labels: Array, converged: Array) -> Array:
+    """Fill in the missing `labels` of flows that arrived, from the nearest of the `known` labels."""
+    xp, missing = namespace(z), converged & (labels < 0)
+    if xp is np and not missing.any():
+        return labels
+
+    def run(starts: Array, known: Array, z: Array, missing: Array) -> Array:
+        return take(known, nearest(sites(starts, known), z, missing))
+
+    return xp.where(missing, search(run, basins.starts, take(known, basins.order), z, missing), labels)

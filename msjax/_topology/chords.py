@@ -1,0 +1,106 @@
+"""Short chords that cross from one basin to another: the places to look for a pass."""
+
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+
+from .._arrays.keys import cell_keys, first_in_slot, mix, rank_among_equals, spatial_order
+from .._arrays.namespace import (
+    Array,
+    concatenate,
+    loop,
+    namespace,
+    scatter,
+    select,
+    squared_norm,
+    take,
+)
+from .._flow.extrema import Extrema
+from .merging import Edges, always, merge
+from .neighbours import nearest, sites
+
+SPACING = 1.0  # Bandwidths between landmarks.
+
+
+class Landmarks(NamedTuple):
+    """The extrema and a thinned set of labelled points, in spatial order."""
+
+    points: Float[Array, "l d"]
+    labels: Int[Array, " l"]  # -1 is padding.
+    is_extremum: Bool[Array, " l"]
+
+
+class Chords(NamedTuple):
+    start: Int[Array, " c"]  # Rows of the landmarks.
+    end: Int[Array, " c"]  # -1 is padding.
+    spans: Bool[Array, " c"]  # Whether it is one of a set that connects all basins.
+
+
+def landmarks(
+    extrema: Extrema, points: Float[Array, "n d"], labels: Int[Array, " n"], mask: Bool[Array, " n"]
+) -> Landmarks:
+    """Keep one of the points for each cell of a lattice and each label."""
+    xp, k = namespace(points), len(extrema.valid)
+    rows, real = select(mask & (labels >= 0))
+    own = (extrema.points, xp.arange(k), extrema.valid)
+    points, labels, valid = concatenate(own, (*take((points, labels), rows), real))
+    keys = cell_keys(points, SPACING) ^ mix(labels.astype(np.uint32))
+    first = first_in_slot(keys, valid)
+    index = xp.arange(len(keys))
+    rows, real = select(valid & ((first == index) | (keys[first] != keys)))
+    marks = Landmarks(take(points, rows), xp.where(real, take(labels, rows), -1), real & (rows < k))
+    order = spatial_order(marks.points)
+    return take(marks, order[xp.argsort(marks.labels[order] < 0, stable=True)])
+
+
+def find_chords(marks: Landmarks, basins: int) -> Chords:
+    xp, valid = namespace(marks.points), marks.labels >= 0
+    everyone = sites(marks.points, marks.labels)
+    across = nearest(everyone, marks.points, valid, marks.labels)
+    # A landmark that is the nearest for someone in another basin lies by the boundary.
+    wanted = scatter(xp.zeros(len(valid), bool), across, True, where=across >= 0)
+    end = xp.where(wanted | marks.is_extremum, across, -1)
+    chords = [Chords(xp.arange(len(valid)), end, marks.is_extremum)]
+
+    # A pass may lie far from all starts, and the nearest basin need not have the highest.
+    rows, real = select(marks.is_extremum, basins)
+    points, label = take((marks.points, marks.labels), rows)
+    extrema = sites(marks.points, xp.where(marks.is_extremum, marks.labels, -1))
+    closest = xp.where(real, take(across, rows), -1)
+    for among, passed in ((everyone, [closest]), (extrema, [])):
+        while len(passed) < 3:
+            outside = [take(marks.labels, end) for end in passed]
+            passed.append(nearest(among, points, real, label, *outside))
+            chords.append(Chords(rows, passed[-1], xp.zeros(len(rows), bool)))
+    return concatenate(*chords, _bridges(marks, Chords(rows, closest, real), basins))
+
+
+def _bridges(marks: Landmarks, first: Chords, basins: int) -> Chords:
+    """The shortest chords that connect what `first` leaves apart, by Borůvka's method."""
+    xp, valid = namespace(marks.points), marks.labels >= 0
+
+    def join(part: Array, chords: Chords) -> Array:
+        ends = xp.stack([take(marks.labels, rows) for rows in (chords.start, chords.end)], axis=1)
+        return merge(Edges(ends, chords.end >= 0), part, always)[0]
+
+    def groups(part: Array) -> Array:
+        return xp.where(valid, take(part, marks.labels), -1)
+
+    def round_(state: tuple[Array, Chords, Array]) -> tuple[Array, Chords, Array]:
+        part, bridges, count = state
+        group = groups(part)
+        largest = scatter(xp.zeros(basins, int), group, 1, "add", valid).argmax()
+        end = nearest(sites(marks.points, group), marks.points, valid & (group != largest), group)
+        length = squared_norm(marks.points - take(marks.points, end))
+        rows, real = select(rank_among_equals([group], -length, end >= 0) == 0, basins)
+        new = Chords(rows, xp.where(real, take(end, rows), -1), real)
+        bridges = scatter(bridges, count + xp.arange(len(rows)), new, where=real)
+        return join(part, new), bridges, count + real.sum()
+
+    def apart(state: tuple[Array, Chords, Array]) -> Array:
+        return (valid & (groups(state[0]) != groups(state[0])[:1])).any()
+
+    # Each round takes one chord for each part, and at least halves their number.
+    blank = Chords(xp.zeros(2 * basins, int), xp.full(2 * basins, -1), xp.zeros(2 * basins, bool))
+    return loop(apart, round_, (join(xp.arange(basins), first), blank, xp.zeros((), int)))[1]

@@ -1,0 +1,80 @@
+"""The one routine that merges basins, and the rules that it runs under.
+
+Nodes are numbered from the highest, and edges sorted from the highest. A merged basin is
+known by its highest node, which each of its nodes names as `owner`.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from jaxtyping import Bool, Float, Int
+
+from .._arrays.namespace import Array, loop, namespace, roots, scatter, take
+
+
+class Edges(NamedTuple):
+    ends: Int[Array, "e 2"]
+    valid: Bool[Array, " e"]
+
+
+class Offer(NamedTuple):
+    """For each basin, its highest edge to another. One that has none is its own neighbour."""
+
+    owner: Int[Array, " n"]
+    neighbour: Int[Array, " n"]
+    edge: Int[Array, " n"]
+
+
+Rule = Callable[[Offer], Bool[Array, " n"]]
+
+
+def merge(edges: Edges, owner: Int[Array, " n"], rule: Rule) -> tuple[Array, Array]:
+    """Let basins join their neighbour while `rule` says so, many in each round.
+
+    Returns the new owners, and the edge by which each basin last left, or -1.
+    """
+    xp, n, e = namespace(owner, *edges), len(owner), len(edges.valid)
+    nodes = xp.arange(n)
+
+    def round_(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        owner, exits, _ = state
+        a, b = take(owner, edges.ends[:, 0]), take(owner, edges.ends[:, 1])
+        edge = xp.full(n, e)
+        for side in (a, b):
+            edge = scatter(edge, side, xp.arange(e), "min", edges.valid & (a != b))
+        neighbour = xp.where(edge < e, take(a + b, edge) - nodes, nodes)
+        goes = (edge < e) & rule(Offer(owner, neighbour, edge))
+        # Of two that chose each other, one stays.
+        goes = goes & ~(goes[neighbour] & (neighbour[neighbour] == nodes) & (nodes < neighbour))
+        root = roots(xp.where(goes, neighbour, nodes))
+        highest = scatter(xp.full(n, n), root, nodes, "min")
+        return highest[root][owner], xp.where(goes, edge, exits), goes.any()
+
+    return loop(lambda state: state[2], round_, (owner, xp.full(n, -1), xp.asarray(True)))[:2]
+
+
+def always(offer: Offer) -> Bool[Array, " n"]:
+    """Gives the connected parts."""
+    return offer.edge >= 0
+
+
+def to_higher(offer: Offer) -> Bool[Array, " n"]:
+    """The elder rule. The edge by which a basin leaves is the saddle of its persistence."""
+    return offer.neighbour < namespace(offer.edge).arange(len(offer.edge))
+
+
+def smallest_first(weights: Float[Array, " n"], least: Array) -> Rule:
+    """Basins lighter than `least` leave, with the result of doing so one at a time."""
+
+    def rule(offer: Offer) -> Bool[Array, " n"]:
+        xp = namespace(offer.edge)
+        nodes = xp.arange(len(weights))
+        size = scatter(xp.zeros_like(weights), offer.owner, weights, "add")
+        small = (size < least) & (offer.neighbour != nodes)
+        # No union made in this round is light enough to come before any of these.
+        due = small & (size <= 2 * xp.where(small, size, xp.inf).min())
+        other = size[offer.neighbour]
+        earlier = (size < other) | ((size == other) & (nodes > offer.neighbour))
+        return due & ~scatter(xp.zeros(len(nodes), bool), offer.neighbour, True, where=due & earlier)
+
+    return rule
