@@ -96,7 +96,7 @@ def step(
     move = _out_of(axes, correction + stride)
     inside = jnp.clip(move, -below, above) if normals is None else move
     last = inside - _out_of(axes, correction)
-    expected = _out_of(free, gradient + _out_of(curvature, inside))
+    expected = size * _out_of(free, gradient + _out_of(curvature, inside))
     turned_back = searching & ((last * memory.last).sum(0) < 0)
     radius = jnp.where(turned_back, _length(memory.last) / 2, radius)
     if normals is None:

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from functools import cache, partial
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
 from .._arrays.devices import max_over_sample, sum_over_sample
 from .._arrays.namespace import Array, epsilon, matmul
@@ -19,6 +20,27 @@ from .tiles import Tiles
 WIDEST_FOR_PRODUCT, WIDEST_FOR_FUSED = 48.0, 512.0
 EXPONENT_RANGE = 55.0  # Sums scaled by a bound this loose still fit in float32.
 LARGEST_PASS = 2**26  # Numbers that one pass may hold in memory.
+
+
+class Pairs(NamedTuple):
+    """A tile of sources and one of queries. Each is a sum of parts, from large to small."""
+
+    sources: tuple[Float[Array, "d size"], ...]
+    queries: tuple[Float[Array, "d m"], ...]
+    log_weights: Float[Array, " size"]
+
+    def offsets(self) -> list[Float[Array, "size m"]]:
+        """From each query to each source, by column. Written out, they fuse into one loop."""
+        parts = list(zip(self.sources, self.queries, strict=True))
+        columns = range(len(self.sources[0]))
+        return [sum(x[j][:, None] - q[j] for x, q in parts) for j in columns]
+
+    def exponents(self) -> Float[Array, "size m"]:
+        return self.log_weights[:, None] - squared_length(self.offsets()) / 2
+
+
+def squared_length(columns: Array) -> Array:
+    return sum(column * column for column in columns)
 
 
 @cache
@@ -35,134 +57,111 @@ def _log_sum(
     cutoff: Float[Array, " m"],
 ) -> LogSum:
     """Skips the tiles that add less than exp(-cutoff) of the sum to every query."""
-    d, m = high.shape
-    fused = d <= tiles.tuning.fused_columns
-    stored = max(1, min(tiles.tuning.group, LARGEST_PASS // (m * tiles.tuning.sources)))
+    (d, m), tuning = high.shape, tiles.tuning
+    fused = d <= tuning.fused_columns
+    stored = max(1, min(tuning.group, LARGEST_PASS // (m * tuning.sources)))
     most, floor = _bounds(tiles, high)
-    loose = max_over_sample(most.max(0), tiles.mesh) - floor > EXPONENT_RANGE
 
-    def queue(floor: Array) -> tuple[Array, Array, Array]:
-        """The tiles to sum, the narrow ones first, and where each kind ends."""
-        needed = (most > floor - cutoff - 1e-5 * abs(floor)).any(1)
-        widest = WIDEST_FOR_FUSED if fused else WIDEST_FOR_PRODUCT
-        narrow = needed & ((tiles.upper - tiles.lower).max(1) <= widest)
-        return jnp.argsort(-(needed.astype(np.int32) + narrow)), narrow.sum(), needed.sum()
+    def whole(tile: Tiles) -> Pairs:
+        return Pairs((tile.high, tile.low), (high, low), tile.log_weights)
+
+    def centred(tile: Tiles) -> Pairs:
+        centre = tile.centre[:, None]
+        return Pairs(((tile.high - centre) + tile.low,), ((high - centre) + low,), tile.log_weights)
+
+    def margin(floor: Array) -> Array:
+        return (most - floor + cutoff + 1e-5 * abs(floor)).max(1)
 
     # Far from the data the bounds say too little to scale by: find the largest term.
-    order_, _, end = queue(floor)
-    largest = partial(_largest_term, high, low)
-    end = jnp.where(loose.any(), end, 0)
-    floor = _fold(largest, jnp.max, tiles, order_, 0, end, tiles.tuning.group, floor)
+    loose = (max_over_sample(most.max(0), tiles.mesh) - floor).max() > EXPONENT_RANGE
+    needed = loose & (margin(floor) > 0)
+    floor = _fold(tiles, needed, whole, _largest_term, jnp.maximum, tuning.group, floor)
     floor = max_over_sample(floor, tiles.mesh)
 
-    order_, middle, end = queue(floor)
+    needed = margin(floor) > 0
+    widest = WIDEST_FOR_FUSED if fused else WIDEST_FOR_PRODUCT
+    narrow = ((tiles.upper - tiles.lower).max(1) <= widest) & (epsilon() * floor.min() > -1)
     sums = jnp.zeros((len(factors(d, order)[0]), m), high.dtype)
-    narrow = partial(_fused if fused else _product, order, high, low, floor)
-    group = tiles.tuning.group if fused else stored
-    sums = _fold(narrow, jnp.sum, tiles, order_, 0, middle, group, sums)
-    wide = partial(_about_queries, order, high, low, floor)
-    sums = _fold(wide, jnp.sum, tiles, order_, middle, end, max(1, stored // d), sums)
+    form, group = (_fused, tuning.group) if fused else (_product, stored)
+    sums = _fold(tiles, needed & narrow, centred, partial(form, order, floor), jnp.add, group, sums)
+    form = partial(_about_queries, order, floor)
+    sums = _fold(tiles, needed & ~narrow, whole, form, jnp.add, max(1, stored // d), sums)
     return from_moments(floor, sum_over_sample(sums, tiles.mesh), d)
 
 
 def _bounds(tiles: Tiles, queries: Float[Array, "d m"]) -> tuple[Array, Array]:
     """The log of the most that each tile adds to each query, and of the least that one does."""
     slack = 2 * epsilon() * abs(queries)
-    outside = jnp.maximum(tiles.lower[..., None] - queries, queries - tiles.upper[..., None])
-    most = tiles.log_mass[:, None] - squared_length(jnp.maximum(outside - slack, 0).swapaxes(0, 1)) / 2
+    columns = list(zip(tiles.lower.T, tiles.upper.T, tiles.centre.T, queries, slack, strict=True))
+    gaps = [jnp.maximum(a[:, None] - q, q - b[:, None]) - s for a, b, _, q, s in columns]
+    most = tiles.log_mass[:, None] - squared_length(jnp.maximum(gap, 0) for gap in gaps) / 2
     # By Jensen's inequality, from the mean squared distance.
-    distance = squared_length((abs(tiles.centre[..., None] - queries) + slack).swapaxes(0, 1))
+    distance = squared_length(abs(centre[:, None] - q) + s for _, _, centre, q, s in columns)
     least = (tiles.log_mass - tiles.variance / 2)[:, None] - distance / 2
     return most, max_over_sample(least.max(0), tiles.mesh)
 
 
 def _fold(
-    function: Callable[[Tiles], Array],
-    combine: Callable[..., Array],
     tiles: Tiles,
-    order: Array,
-    start: Array,
-    stop: Array,
+    needed: Array,
+    load: Callable[[Tiles], Pairs],
+    function: Callable[[Pairs], Array],
+    combine: Array,
     group: int,
     total: Array,
 ) -> Array:
-    """Combine `function` of the tiles `order[start:stop]` into `total`, `group` at a time."""
-    group = min(group, len(order))
-    pair = jnp.maximum if combine is jnp.max else jnp.add
+    """Combine `function` of the `needed` tiles into `total`, `group` tiles at a time."""
+    group = min(group, len(needed))
+    queue: Int[Array, " tiles"] = jnp.argsort(~needed)
+    stop = needed.sum()
+    pick = partial(lax.dynamic_index_in_dim, keepdims=False, allow_negative_indices=False)
 
-    def one(at: Array) -> Array:
-        pick = partial(lax.dynamic_index_in_dim, keepdims=False, allow_negative_indices=False)
-        tile = jax.tree.map(partial(pick, index=pick(order, at)), tiles)
-        return function(tile, jnp.where(at < stop, tile.log_weights, -np.inf))  # pyright: ignore
+    def one(at: Array) -> Pairs:
+        pairs = load(jax.tree.map(partial(pick, index=pick(queue, at)), tiles))
+        return pairs._replace(log_weights=jnp.where(at < stop, pairs.log_weights, -np.inf))
 
-    def add(state: tuple[Array, Array]) -> tuple[Array, Array]:
-        at, total = state
-        new = one(at) if group == 1 else combine(jax.vmap(one)(at + np.arange(group)), axis=0)
-        return at + group, pair(total, new)
+    def fetch(at: Array) -> Pairs:
+        return one(at) if group == 1 else jax.vmap(one)(at + np.arange(group))
 
-    return lax.while_loop(lambda state: state[0] < stop, add, (start, total))[1]
+    # Tiles are loaded a round ahead. Loaded in their own round, their slicing would be
+    # fused into the loop over pairs, which then does not vectorise.
+    def round_(state: tuple[Array, Pairs, Array]) -> tuple[Array, Pairs, Array]:
+        at, pairs, total = state
+        new = function(pairs) if group == 1 else combine.reduce(jax.vmap(function)(pairs), axis=0)
+        return at + group, fetch(at + group), combine(total, new)
 
-
-def squared_length(offsets: Array) -> Array:
-    """The squared length over the first axis. Written out, it fuses into one vector loop."""
-    return sum(row * row for row in offsets) if len(offsets) <= 24 else (offsets**2).sum(0)
-
-
-def _offsets(high: Array, low: Array, tile: Tiles) -> Float[Array, "d size m"]:
-    """From each query to each source, with all the digits of both."""
-    return (tile.high[..., None] - high[:, None]) + (tile.low[..., None] - low[:, None])
+    return lax.while_loop(lambda s: s[0] < stop, round_, (0 * stop, fetch(0 * stop), total))[2]
 
 
-def _largest_term(high: Array, low: Array, tile: Tiles, log_weights: Array) -> Array:
-    return (log_weights[:, None] - squared_length(_offsets(high, low, tile)) / 2).max(0)
+def _largest_term(pairs: Pairs) -> Float[Array, " m"]:
+    return pairs.exponents().max(0)
 
 
-def _terms(offsets: Array, log_weights: Array, shift: Array) -> Array:
-    # Thousands of bandwidths out, rounding alone moves an exponent by more than its
-    # range. It is taken up here, so that the largest term neither overflows nor vanishes.
-    exponent = log_weights - squared_length(offsets) / 2 - shift
-    return jnp.exp(exponent / jnp.maximum(1, 0.1 * epsilon() * abs(shift)))
-
-
-def _centred(high: Array, low: Array, tile: Tiles) -> tuple[Array, Array]:
-    """The sources and the queries, measured from the tile's centre."""
-    centre = tile.centre[:, None]
-    return (tile.high - centre) + tile.low, (high - centre) + low
-
-
-def _product(
-    order: int, high: Array, low: Array, shift: Array, tile: Tiles, log_weights: Array
-) -> Float[Array, "k m"]:
+def _product(order: int, shift: Array, pairs: Pairs) -> Float[Array, "k m"]:
     """Moments about the tile's centre by one matrix product, then moved to each query."""
-    sources, queries = _centred(high, low, tile)
-    terms = _terms(sources[..., None] - queries[:, None], log_weights[:, None], shift)
-    i, j = factors(len(high), order)
+    (sources,), (queries,) = pairs.sources, pairs.queries
+    i, j = factors(len(queries), order)
     y = jnp.pad(sources, ((1, 0), (0, 0)), constant_values=1)
-    sums = matmul(y[i] * y[j], terms)
+    sums = matmul(y[i] * y[j], jnp.exp(pairs.exponents() - shift))
     u = jnp.pad(-queries, ((1, 0), (0, 0)))
     return sums + u[i] * sums[j] + u[j] * (sums[i] + u[i] * sums[0])
 
 
-def _fused(
-    order: int, high: Array, low: Array, shift: Array, tile: Tiles, log_weights: Array
-) -> Float[Array, "k m"]:
+def _fused(order: int, shift: Array, pairs: Pairs) -> Float[Array, "k m"]:
     """Moments about each query in one reduction, which a GPU keeps in registers."""
-    sources, queries = lax.optimization_barrier(_centred(high, low, tile))
-    y = [x[:, None] - q for x, q in zip(sources, queries, strict=True)]
-    terms = [_terms(y, log_weights[:, None], shift)]
-    for i, j in list(zip(*factors(len(high), order), strict=True))[1:]:
-        terms.append(terms[i] * y[j - 1])
-    zeros = [np.zeros((), high.dtype)] * len(terms)
+    offsets, terms = pairs.offsets(), [jnp.exp(pairs.exponents() - shift)]
+    for i, j in list(zip(*factors(len(offsets), order), strict=True))[1:]:
+        terms.append(terms[i] * offsets[j - 1])
+    zeros = [np.zeros((), shift.dtype)] * len(terms)
     return jnp.stack(lax.reduce(terms, zeros, partial(jax.tree.map, jnp.add), (0,)))
 
 
-def _about_queries(
-    order: int, high: Array, low: Array, shift: Array, tile: Tiles, log_weights: Array
-) -> Float[Array, "k m"]:
+def _about_queries(order: int, shift: Array, pairs: Pairs) -> Float[Array, "k m"]:
     """Moments about each query, with no cancellation however wide the tile is."""
-    offsets = _offsets(high, low, tile)
-    terms = _terms(offsets, log_weights[:, None], shift)
-    y = jnp.pad(offsets, ((1, 0), (0, 0), (0, 0)), constant_values=1)
-    i, j = factors(len(high), order)
+    # Thousands of bandwidths out, rounding alone moves an exponent by more than its
+    # range. That is divided away, so that the largest term neither overflows nor vanishes.
+    terms = jnp.exp((pairs.exponents() - shift) / jnp.maximum(1, epsilon() * abs(shift)))
+    y = jnp.stack([jnp.ones_like(terms), *pairs.offsets()])
+    i, j = factors(len(y) - 1, order)
     left, right = y[: i.max() + 1], y[: j.max() + 1]
     return jnp.einsum("ism,jsm->ijm", terms * left, right, precision="highest")[i, j]

@@ -1,0 +1,53 @@
+"""The true flow of a kernel density estimate: float64 NumPy and SciPy, with nothing of msjax."""
+
+import numpy as np
+from scipy.integrate import odeint
+from scipy.optimize import lsq_linear
+from scipy.spatial import KDTree
+
+
+def true_destinations(data, bandwidth, starts, sign=1):
+    """Where x' = ±∇log p takes each start, inside the data's box, by LSODA at 1e-8."""
+    data, starts = np.asarray(data, float), np.asarray(starts, float)
+    centre = data.mean(0)
+    bandwidth = np.asarray(bandwidth, float) * np.ones(data.shape[1])
+    root = np.linalg.cholesky(bandwidth) if bandwidth.ndim == 2 else np.diag(bandwidth)
+    whiten, scale = np.linalg.inv(root), np.linalg.norm(root, axis=1)
+    sources = np.ascontiguousarray(whiten @ (data - centre).T)
+    halves = (sources**2).sum(0) / 2
+    lower, upper = (data.min(0) - centre) / scale, (data.max(0) - centre) / scale
+    normals = root / scale[:, None]
+    inverse = np.linalg.inv(normals)
+
+    def velocity(u, _):
+        z = inverse @ u.clip(lower, upper)
+        exponents = z @ sources - halves
+        weights = np.exp(exponents - exponents.max())
+        push = sign * (sources @ weights / weights.sum() - z)
+        if bandwidth.ndim == 2 and (faces := (u >= upper - 1e-6) | (u <= lower + 1e-6)).any():
+            outward = (normals * np.where(u >= upper - 1e-6, 1, -1)[:, None])[faces].T
+            push = push - outward @ lsq_linear(outward, push, (0, np.inf), "bvls").x
+            return normals @ push
+        # Braking over the last 1e-6 bandwidths before a face keeps the equation continuous.
+        return (normals @ push).clip(1e6 * (lower - u), 1e6 * (upper - u))
+
+    def follow(u):
+        return odeint(velocity, u, [0, 1e5], rtol=1e-8, atol=1e-8, mxstep=50_000)[-1]
+
+    ends = [follow(u) for u in ((starts - centre) / scale).clip(lower, upper)]
+    return centre + scale * np.array(ends)
+
+
+def same_place(found, truth, bandwidth):
+    """Whether each found extremum is the true one, to a twentieth of a bandwidth."""
+    scale = np.sqrt(np.diag(bandwidth)) if np.ndim(bandwidth) == 2 else bandwidth
+    return np.linalg.norm((found - truth) / scale, axis=1) < 0.05
+
+
+def label_accuracy(labels, truth, bandwidth):
+    """The share of points whose label is the commonest in their true basin, and the reverse."""
+    places = truth / bandwidth
+    basins = np.array([min(near) for near in KDTree(places).query_ball_point(places, 0.05)])
+    pairs, counts = np.unique(np.stack([basins, labels], 1), axis=0, return_counts=True)
+    best = [[counts[side == value].max() for value in set(side)] for side in pairs.T]
+    return min(map(sum, best)) / len(labels)
