@@ -1,5 +1,6 @@
 """Statistics with the Morse-Smale complex, in JAX."""
 
+from . import datasets
 from ._fields.bandwidth import select_bandwidth
 from ._fields.density import Density, kde
 from ._fields.field import Field
@@ -7,4 +8,19 @@ from ._fields.function import field
 from ._flow.flows import Flow, flow, flow_lines
 from ._statistics.clustering import Clustering, mode_clustering
 from ._topology.complex import MorseSmale, morse_smale
-from . import datasets
+
+__all__ = [
+    "Clustering",
+    "Density",
+    "Field",
+    "Flow",
+    "MorseSmale",
+    "datasets",
+    "field",
+    "flow",
+    "flow_lines",
+    "kde",
+    "mode_clustering",
+    "morse_smale",
+    "select_bandwidth",
+]

@@ -7,7 +7,6 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 from typing import Any, NamedTuple
 
-import equinox as eqx
 import jax
 import jax.experimental
 import jax.numpy as jnp
@@ -18,6 +17,7 @@ from jax.sharding import Mesh
 from . import progress
 from .devices import QUERIES, axis_size, on_each_device, tuning
 from .namespace import Array, float_type, namespace, scatter, select, take
+from .pytree import Pytree, static
 
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 THREADS = min(CORES, 32)  # Past this, the interpreter's lock limits the calls.
@@ -92,9 +92,9 @@ def map_rows(
     return out.unpack(result, rows_last=False)
 
 
-class _Packed(eqx.Module):
+class _Packed(Pytree):
     matrix: Array
-    layout: _Layout = eqx.field(static=True)
+    layout: _Layout = static()
 
 
 @cache

@@ -15,8 +15,8 @@ from .._arrays.namespace import (
     Array,
     constant,
     epsilon,
-    namespace,
     is_traced,
+    namespace,
     squared_norm,
     take,
 )

@@ -5,13 +5,13 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
-import equinox as eqx
 import jax
 import numpy as np
 from jax import lax
 from jaxtyping import Bool, Float
 
 from .._arrays.namespace import Array, for_call, matmul, namespace, search
+from .._arrays.pytree import Pytree, static
 from .._inputs import Columns, as_number, as_queries, check_memory, check_reach
 from .._sums.gaussian_sum import Accuracy
 from .frame import Frame
@@ -36,7 +36,7 @@ class Jet(NamedTuple):
     reach: Float[Array, " m"]  # A step of this length passes no feature unseen.
 
 
-class Field(eqx.Module):
+class Field(Pytree):
     """A smooth function on a box, made by `kde`, by `field`, or by arithmetic on fields.
 
     Attributes:
@@ -47,10 +47,10 @@ class Field(eqx.Module):
     frame: Frame
     bounds: tuple[Float[Array, " d"], Float[Array, " d"]]
     unit: Float[Array, ""]  # The log of the factor between `level` and f.
-    columns: Columns = eqx.field(static=True)
+    columns: Columns = static()
     # f keeps this sign, and its height is ± the log of its size. With 0, height is linear in f.
-    sign: int = eqx.field(static=True)
-    decays: bool = eqx.field(static=True)  # Whether it is a sum of Gaussians.
+    sign: int = static()
+    decays: bool = static()  # Whether it is a sum of Gaussians.
 
     __array_ufunc__ = None  # So that a NumPy number times a field is a field.
 

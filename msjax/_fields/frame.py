@@ -1,12 +1,12 @@
 """The coordinates in which a field flows."""
 
-import equinox as eqx
 from jaxtyping import Float
 
 from .._arrays.namespace import Array, matmul, namespace
+from .._arrays.pytree import Pytree
 
 
-class Frame(eqx.Module):
+class Frame(Pytree):
     """x = origin + scale · (normals z). In z the kernel is round, with a bandwidth of 1.
 
     Row j of `normals` is the unit normal in z of the box's faces for column j. It is

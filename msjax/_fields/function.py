@@ -13,6 +13,7 @@ from jaxtyping import Bool, Float
 from .._arrays.batches import map_rows
 from .._arrays.devices import tuning
 from .._arrays.namespace import Array, constant, epsilon, float_type, is_traced, namespace
+from .._arrays.pytree import Pytree, static
 from .._inputs import as_bounds, as_number, check_dimension
 from .field import Field, Jet
 from .frame import Frame
@@ -20,12 +21,12 @@ from .frame import Frame
 FEATURES_ACROSS = 20  # The default scale is this share of the box.
 
 
-class _Call(eqx.Module):
+class _Call(Pytree):
     """A function and its arguments. Their numbers are leaves, so new ones compile nothing."""
 
     numbers: list[Any]
-    rest: tuple[Any, ...] = eqx.field(static=True)
-    tree: Any = eqx.field(static=True)
+    rest: tuple[Any, ...] = static()
+    tree: Any = static()
 
     stays_on_device = True
 

@@ -3,7 +3,6 @@
 import warnings
 from typing import Any, NamedTuple
 
-import equinox as eqx
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
@@ -12,8 +11,8 @@ from .._arrays.keys import spatial_order
 from .._arrays.namespace import (
     Array,
     constant,
-    namespace,
     for_call,
+    namespace,
     running_maximum,
     scatter,
     search,
@@ -21,6 +20,7 @@ from .._arrays.namespace import (
     take,
     unsort,
 )
+from .._arrays.pytree import Pytree
 from .._fields.field import Field, as_field
 from .._inputs import as_choice, as_count, as_queries, check_memory
 from .._sums.gaussian_sum import Accuracy
@@ -32,7 +32,7 @@ from .loop import Flows, follow, start_flows
 STEPS_PER_FLOW = 8  # A guess, to weigh a grid against the exact sum.
 
 
-class Flow(eqx.Module):
+class Flow(Pytree):
     """Where flows end.
 
     Attributes:

@@ -3,26 +3,26 @@
 import dataclasses
 from typing import Any
 
-import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jaxtyping import Bool, Float
 
 from .._arrays.namespace import Array, epsilon, matmul, namespace
+from .._arrays.pytree import Pytree, static
 from .._fields.field import Field
 from .._inputs import as_bounds, check_reach
 from .._sums.gaussian_sum import Accuracy
 
 
-class Landscape(eqx.Module):
+class Landscape(Pytree):
     """Positions are in the field's frame, and the box is measured along its normals."""
 
     field: Field
     lower: Float[Array, " d"]
     upper: Float[Array, " d"]
-    sign: int = eqx.field(static=True)  # -1 turns descent into a climb.
-    exact: bool = eqx.field(static=True)
+    sign: int = static()  # -1 turns descent into a climb.
+    exact: bool = static()
 
     def tuned(self, evaluations: float, accuracy: Accuracy) -> "Landscape":
         return dataclasses.replace(self, field=self.field.tuned(evaluations, accuracy, self.exact))

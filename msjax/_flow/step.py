@@ -19,8 +19,10 @@ from .._arrays.keys import generic_directions
 from .._arrays.namespace import Array, epsilon
 from .landscape import pressed_faces, touching_distance
 
-ERROR = 0.02  # The correction to aim for, in units of the field's reach.
-WORST = 4.0  # A step whose correction is this many times larger is taken back.
+ERROR_ALONG = 0.02  # An error along the path only changes the timing, and may be this large.
+FAR = 8.0  # Past this reach, the error allowed grows with it.
+WORST = 4.0  # A step whose correction is this many times too large is taken back.
+SAFETY = 0.9
 LOG_TIMES = (-20.0, 20.0)  # The range of log τ, with the largest derivative scaled to 1.
 BISECTIONS = 14
 
@@ -44,7 +46,7 @@ class Step(NamedTuple):
 
 
 def step(
-    shared: tuple[Array, Float[Array, "d d"] | None],
+    shared: tuple[Array, Array, Float[Array, "d d"] | None],
     gradient: Float[Array, "d m"],
     curvature: Float[Array, "d d m"],
     noise: Float[Array, " m"],
@@ -54,8 +56,11 @@ def step(
     tolerance: Float[Array, " m"],
     memory: Memory,
 ) -> Step:
-    """Climb `sign` × the field. A flow arrives once all that is left is below `tolerance`."""
-    sign, normals = shared
+    """Climb `sign` × the field, aiming for corrections of the size `error`.
+
+    A flow arrives once all that is left of it is shorter than `tolerance`.
+    """
+    sign, error, normals = shared
     size = jnp.maximum(jnp.maximum(abs(gradient).max(0), abs(curvature).max((0, 1))), 1e-36)
     gradient, curvature = sign * gradient / size, sign * curvature / size
     noise = noise / size
@@ -72,7 +77,8 @@ def step(
     damping = jnp.maximum(3 * memory.rate / size + jnp.maximum(-rates, 0), rates)
     checked = (memory.rate > 0) & ~searching & (abs(surprise) > noise)
     correction = jnp.where(checked, surprise / jnp.maximum(damping, 1e-30), 0)
-    excess = _length(correction) / (ERROR * reach)
+    aside = _aside(correction, _into(axes, memory.last))
+    excess = jnp.maximum(aside / error, _length(correction) / ERROR_ALONG) / jnp.maximum(1, reach / FAR)
     accepted = ~(excess > WORST)
     radius = jnp.minimum(_next_radius(memory, excess), reach)
 
@@ -88,7 +94,7 @@ def step(
     shifted = _out_of(facing, correction)
     room = jnp.maximum(below + shifted, 0), jnp.maximum(above - shifted, 0)
     # Going a little too far, and being clipped, is how a point lands exactly on a face.
-    slack = 0.02 if normals is None else 0.002
+    slack = 2 * error if normals is None else error / 4
     time = _longest_time(pull, turned, radius, facing, room, slack)
     stride = _travel(pull, turned, time)
     remaining = _length(_travel(pull, turned, np.exp(LOG_TIMES[1]))) + _length(correction)
@@ -135,8 +141,14 @@ def _eigenvectors(
     return rates.T, axes.transpose(1, 2, 0)
 
 
+def _aside(vectors: Array, way: Array) -> Array:
+    """The length of the part that is at right angles to `way`."""
+    way = way / jnp.maximum(_length(way), 1e-18)
+    return _length(vectors - way * (vectors * way).sum(0))
+
+
 def _next_radius(memory: Memory, excess: Array) -> Array:
-    wanted = _length(memory.last) * jnp.clip(0.9 * jnp.cbrt(1 / excess), 0.2, 2.0)
+    wanted = _length(memory.last) * jnp.clip(SAFETY * jnp.cbrt(1 / excess), 0.2, 2.0)
     return jnp.where(excess < 1, jnp.maximum(memory.radius, wanted), wanted)
 
 
@@ -163,7 +175,7 @@ def _travel(pull: Array, rates: Array, time: Array) -> Array:
 
 
 def _longest_time(
-    pull: Array, rates: Array, radius: Array, facing: Array, room: tuple[Array, Array], slack: float
+    pull: Array, rates: Array, radius: Array, facing: Array, room: tuple[Array, Array], slack: Array
 ) -> Array:
     start, stop = LOG_TIMES
 

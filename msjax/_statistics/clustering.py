@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import equinox as eqx
 import numpy as np
 from jax import lax
 from jax.sharding import Mesh
@@ -10,6 +9,7 @@ from jaxtyping import Bool, Float, Int
 
 from .._arrays import progress
 from .._arrays.namespace import Array, constant, for_call, is_traced, namespace, scatter, take
+from .._arrays.pytree import Pytree, static
 from .._fields.density import Density, kde
 from .._fields.field import derivatives
 from .._flow.flows import warn_unless
@@ -26,7 +26,7 @@ from .._topology.basins import (
 )
 
 
-class Clustering(eqx.Module):
+class Clustering(Pytree):
     """The result of `mode_clustering`. Modes go from the highest down.
 
     Attributes:
@@ -52,7 +52,7 @@ class Clustering(eqx.Module):
     _basins: Basins
     _label_of_node: Int[Array, " nodes"]
     _min_size: Float[Array, ""]
-    _capacity: int | None = eqx.field(static=True)
+    _capacity: int | None = static()
 
     @property
     def field(self) -> Density:

@@ -4,7 +4,6 @@ import dataclasses
 import enum
 import math
 
-import equinox as eqx
 import jax
 import numpy as np
 from jax.sharding import Mesh
@@ -13,6 +12,7 @@ from jaxtyping import Bool, Float
 from .._arrays.batches import map_rows
 from .._arrays.keys import first_of_run
 from .._arrays.namespace import Array, epsilon, namespace, scatter, select, take
+from .._arrays.pytree import Pytree, static
 from . import pairs
 from .grid import Grid, build_grid, read_grid
 from .moments import LogSum, factors
@@ -37,13 +37,13 @@ NODES = {
 FEWEST_FOR_GRID = 3584  # Rows. Below this a grid saves less than it takes to compile.
 
 
-class GaussianSum(eqx.Module):
+class GaussianSum(Pytree):
     """Σ w exp(-|z - x|² / 2) over a sample."""
 
     tiles: Tiles
     grid: Grid | None
-    accuracy: Accuracy = eqx.field(static=True)
-    every_pair: bool = eqx.field(static=True)
+    accuracy: Accuracy = static()
+    every_pair: bool = static()
 
     stays_on_device = True
 

@@ -2,7 +2,6 @@
 
 from functools import partial
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -11,6 +10,7 @@ from jaxtyping import Bool, Float, Int
 
 from .._arrays.devices import on_each_device, sum_over_sample
 from .._arrays.namespace import Array
+from .._arrays.pytree import Pytree
 from .moments import LogSum, factors, from_moments
 from .tiles import Tiles
 
@@ -21,7 +21,7 @@ LARGEST_PILE = 2**14  # Additions to one float32 cell, past which their rounding
 SPLINE = np.array([[1, -3, 3, -1], [4, 0, -6, 3], [1, 3, 3, -3], [0, 0, 0, 1]]) / 6
 
 
-class Grid(eqx.Module):
+class Grid(Pytree):
     values: Float[Array, "*nodes"]
     origin: Float[Array, " d"]
     step: Float[Array, " d"]

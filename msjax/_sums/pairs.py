@@ -140,11 +140,11 @@ def _largest_term(pairs: Pairs) -> Float[Array, " m"]:
 def _product(order: int, shift: Array, pairs: Pairs) -> Float[Array, "k m"]:
     """Moments about the tile's centre by one matrix product, then moved to each query."""
     (sources,), (queries,) = pairs.sources, pairs.queries
-    i, j = factors(len(queries), order)
+    i, j = factors(len(queries), max(order, 1))  # A product with one row is slower than this.
     y = jnp.pad(sources, ((1, 0), (0, 0)), constant_values=1)
     sums = matmul(y[i] * y[j], jnp.exp(pairs.exponents() - shift))
     u = jnp.pad(-queries, ((1, 0), (0, 0)))
-    return sums + u[i] * sums[j] + u[j] * (sums[i] + u[i] * sums[0])
+    return sums + u[i] * sums[j] + u[j] * (sums[i] + u[i] * sums[0]) if order else sums[:1]
 
 
 def _fused(order: int, shift: Array, pairs: Pairs) -> Float[Array, "k m"]:

@@ -1,6 +1,5 @@
 """A sample cut into compact tiles, each with bounds that say when it can be skipped."""
 
-import equinox as eqx
 import numpy as np
 from jax.sharding import Mesh
 from jaxtyping import Float
@@ -8,6 +7,7 @@ from jaxtyping import Float
 from .._arrays.batches import capacity
 from .._arrays.devices import SAMPLE, Tuning, axis_size, place, tuning
 from .._arrays.namespace import Array, float_type, namespace
+from .._arrays.pytree import Pytree, static
 
 
 def split(points: Array) -> tuple[Array, Array]:
@@ -16,7 +16,7 @@ def split(points: Array) -> tuple[Array, Array]:
     return high, (points - high).astype(float_type())
 
 
-class Tiles(eqx.Module):
+class Tiles(Pytree):
     """Every leaf has a row for each tile. Padding has no weight."""
 
     high: Float[Array, "tiles d size"]
@@ -27,8 +27,8 @@ class Tiles(eqx.Module):
     centre: Float[Array, "tiles d"]
     variance: Float[Array, " tiles"]  # Mean squared distance from the centre.
     log_mass: Float[Array, " tiles"]
-    tuning: Tuning = eqx.field(static=True)
-    mesh: Mesh | None = eqx.field(static=True)
+    tuning: Tuning = static()
+    mesh: Mesh | None = static()
 
 
 def cut_into_tiles(

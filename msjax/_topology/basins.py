@@ -2,7 +2,6 @@
 
 from typing import Any, NamedTuple
 
-import equinox as eqx
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
@@ -20,6 +19,7 @@ from .._arrays.namespace import (
     take,
     unsort,
 )
+from .._arrays.pytree import Pytree
 from .._flow.extrema import Extrema, label_starts
 from .._flow.implicit import differentiable
 from .._flow.landscape import Landscape
@@ -34,7 +34,7 @@ RAW_ROWS, RAW_PER_ROW = 4096, 16  # A traced call holds max(4096, 16 × capacity
 MOST_EXTREMA = 2**24  # Kernels carry labels as float32.
 
 
-class Basins(eqx.Module):
+class Basins(Pytree):
     """Raw basins, before any merging.
 
     Nodes go from the highest extremum down. Those of weight 0, which no start reached,

@@ -2,12 +2,12 @@
 
 from typing import Any
 
-import equinox as eqx
 from jaxtyping import Bool, Float, Int
 
 from .._arrays import progress
 from .._arrays.keys import distinct_pairs, even_points, row_of_pair, spatial_order
 from .._arrays.namespace import Array, constant, for_call, is_traced, namespace, scatter, take
+from .._arrays.pytree import Pytree, static
 from .._fields.field import Field, as_field
 from .._flow.flows import warn_unless
 from .._flow.landscape import landscape
@@ -26,7 +26,7 @@ from .basins import (
 FILL = 2**14  # Points that fill a box, in two dimensions or more. A line gets a quarter.
 
 
-class MorseSmale(eqx.Module):
+class MorseSmale(Pytree):
     """The result of `morse_smale`. Maxima go from the highest, minima from the lowest.
 
     Attributes:
@@ -62,7 +62,7 @@ class MorseSmale(eqx.Module):
     _sides: tuple[Basins, ...]
     _labels_of_nodes: tuple[Array, ...]
     _min_size: Float[Array, ""]
-    _capacities: tuple[int | None, int | None] = eqx.field(static=True)
+    _capacities: tuple[int | None, int | None] = static()
 
     @property
     def field(self) -> Field:
