@@ -29,7 +29,7 @@ class Tuning(NamedTuple):
 
 
 # A CPU's tile of pairs stays in its second-level cache.
-CPU = Tuning(32, 256, 1, 128, 2048, 0, 2e9, 1e8, (("xla_cpu_prefer_vector_width", 512),))
+CPU = Tuning(32, 256, 1, 64, 2048, 0, 2e9, 1e8, (("xla_cpu_prefer_vector_width", 512),))
 # A GPU needs a hundred million pairs in a pass to hide its launches.
 GPU = Tuning(2048, 1024, 64, 8192, 32768, 6, 5e11, 5e9, ())
 

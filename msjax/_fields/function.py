@@ -50,11 +50,13 @@ class Function(Field):
         x, scale = self.frame.to_data(z), self.frame.scale[0]
         parts = map_rows(_kernel(order), (self.call, scale), (x,), mask, tile=tuning().rows)
         value, gradient, hessian = (*(a.astype(z.dtype) for a in parts), None, None)[:3]
-        error = xp.zeros_like(value)
-        if hessian is not None:  # The function sees each point rounded.
-            error = epsilon() * (abs(hessian) * abs(x / scale)[:, None]).sum(2).max(1)
         zero = xp.zeros_like(value)
-        return Jet(zero, value, gradient, hessian, 4 * epsilon() * abs(value), error, zero + self.reach)
+        floor = np.finfo(float_type()).tiny / epsilon()  # Below it, terms have underflowed.
+        error = zero + floor
+        if hessian is not None:  # The function sees each point rounded.
+            error = error + epsilon() * (abs(hessian) * abs(x / scale)[:, None]).sum(2).max(1)
+        rounding = 4 * epsilon() * abs(value) + 100 * floor
+        return Jet(zero, value, gradient, hessian, rounding, error, zero + self.reach)
 
 
 @cache

@@ -25,7 +25,7 @@ from .loop import follow, resolution, start_flows
 
 GROUPING_ROUNDS = 6  # Each misses a pair with a chance of a third at most.
 FIRST_WAVE = 512  # Flows. Fewer starts than twice this all flow to the end.
-WAVE_GROWTH = 3
+WAVE_GROWTH = 4
 PERIOD = 4096  # Waves are drawn evenly from each run of this many starts.
 
 
@@ -90,21 +90,21 @@ def label_starts(
     Those that still had to flow are the first wave, the tails and the boundaries.
     """
     xp, n = namespace(starts), len(starts)
-    everyone = xp.arange(n)
+    everyone, side = xp.arange(n), trails.cell_side(*starts.shape)
     first = first_of_run(starts)  # Equal starts flow once, so that no pile is split.
     distinct = first == everyone
     waves, count = (xp.zeros(n, np.int8), 1) if rough.exact else _waves(distinct)
 
     def wave(number: Array, state: _Search) -> _Search:
         rows, real = select(distinct & (waves == number))
-        keys, verdict = trails.keys_at(take(starts, rows)), trails.verdicts(state.trails)
+        keys, verdict = trails.keys_at(take(starts, rows), side), trails.verdicts(state.trails)
         adopted = trails.adopt(verdict, keys)
         labels = scatter(state.labels, rows, adopted)
 
         left, real = select(real & (adopted < 0))
         rows = xp.where(real, take(rows, left), n)
         flows = start_flows(take(starts, rows), trails.first_notes(take(keys, left)))
-        flows = follow(rough, flows, real, watch=partial(trails.watch, verdict))
+        flows = follow(rough, flows, real, watch=partial(trails.watch, verdict, side))
 
         # An end joins an extremum of an earlier wave, or stands for a new one.
         ends = scatter(state.ends, rows, flows.position, where=flows.converged)

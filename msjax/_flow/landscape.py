@@ -24,6 +24,11 @@ class Landscape(Pytree):
     sign: int = static()  # -1 turns descent into a climb.
     exact: bool = static()
 
+    @property
+    def toward_mass(self) -> int:
+        """1 if flows run toward a density's mass, -1 if away from it, and 0 for other fields."""
+        return self.sign * self.field.sign
+
     def tuned(self, evaluations: float, accuracy: Accuracy) -> "Landscape":
         return dataclasses.replace(self, field=self.field.tuned(evaluations, accuracy, self.exact))
 

@@ -27,6 +27,7 @@ from .step import Memory, step
 FIRST_RADIUS = 0.5
 # The error to aim for in one step. Flows toward a density's mass converge and forget their
 # errors; flows away from it fan out and magnify them. Other fields have some of each.
+# `method="exact"` aims for a third of these.
 STEP_ERROR = {1: 0.02, 0: 0.005, -1: 0.001}
 
 
@@ -111,7 +112,8 @@ def _advance(
     # A position that is itself rounded can come no nearer than that.
     tolerances = tolerance + 2 * xp.finfo(z.dtype).eps * xp.sqrt(squared_norm(z))
     rows = (jet.gradient, jet.curvature, jet.gradient_error, jet.reach, *land.room(z), tolerances)
-    shared = (float(land.sign), STEP_ERROR[land.sign * land.field.sign], land.field.frame.normals)
+    step_error = STEP_ERROR[land.toward_mass] / (3 if land.exact else 1)
+    shared = (float(land.sign), step_error, land.field.frame.normals)
     d = z.shape[1]
     tile = max(8, min(tuning().rows, tuning().rows * 256 // d**2))
     new = map_rows(step, shared, (*rows, flows.memory), real, tile=tile, seconds_per_row=d**3 * 2e-9)

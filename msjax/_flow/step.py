@@ -61,7 +61,7 @@ def step(
     A flow arrives once all that is left of it is shorter than `tolerance`.
     """
     sign, error, normals = shared
-    size = jnp.maximum(jnp.maximum(abs(gradient).max(0), abs(curvature).max((0, 1))), 1e-36)
+    size = jnp.maximum(jnp.maximum(abs(gradient).max(0), abs(curvature).max((0, 1))), np.finfo(noise.dtype).tiny)
     gradient, curvature = sign * gradient / size, sign * curvature / size
     noise = noise / size
     touch = touching_distance()

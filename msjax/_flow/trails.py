@@ -22,9 +22,9 @@ LARGEST_TABLE = 2**22
 NOBODY = np.int32(-1)
 
 
-def _side(d: int) -> float:
-    """The side of a cell, in bandwidths. A higher dimension leaves small cells empty."""
-    return 0.4 if d <= 2 else 0.6 if d == 3 else 0.8
+def cell_side(n: int, d: int) -> float:
+    """In bandwidths. Small cells stay empty if starts are sparse; large ones hold boundaries."""
+    return min(0.6 * d**0.5, 2.0) * min(1.0, (1e4 / n) ** (0.5 / d))
 
 
 class Trails(NamedTuple):
@@ -45,8 +45,7 @@ def no_trails(starts: Float[Array, "n d"]) -> Trails:
     return Trails(*(xp.full(size, fill, np.int32) for fill in (2**31 - 1, -1, 0)))
 
 
-def keys_at(z: Float[Array, "m d"]) -> UInt32[Array, "m lattices"]:
-    side = _side(z.shape[1])
+def keys_at(z: Float[Array, "m d"], side: float) -> UInt32[Array, "m lattices"]:
     keys = [cell_keys(z, side, (k + 0.37) / LATTICES) for k in range(LATTICES)]
     return namespace(z).stack(keys, axis=1)
 
@@ -77,10 +76,10 @@ def first_notes(keys: UInt32[Array, "m lattices"]) -> Notes:
     return Notes(xp.repeat(keys[:, None], LENGTH, axis=1), xp.full(len(keys), NOBODY))
 
 
-def watch(verdict: Int[Array, " size"], flows: Flows, accepted: Array) -> tuple[Flows, Array]:
+def watch(verdict: Int[Array, " size"], side: float, flows: Flows, accepted: Array) -> tuple[Flows, Array]:
     """Remember where each flow is, and stop those that have joined a trail."""
     xp = namespace(accepted)
-    keys = keys_at(flows.position)
+    keys = keys_at(flows.position, side)
     short = squared_norm(flows.memory.last) <= (1.01 * LONGEST_STEP) ** 2
     adopted = xp.where(accepted & short & ~flows.converged, adopt(verdict, keys), NOBODY)
     # The start is kept. After the first few steps, each new position replaces an old one.

@@ -96,7 +96,7 @@ def _find(land: Landscape, starts: Array, weights: Array, raw: int) -> tuple[Any
     extrema = _with_blank(take(extrema, rows)._replace(valid=real))
 
     marks = landmarks(extrema, starts, labels, flowed)
-    nodes, passes = find_passes(rough, extrema, marks)
+    nodes, passes = find_passes(rough, extrema, marks, thorough=land.toward_mass < 1)
     totals = scatter(xp.zeros(len(nodes.valid), starts.dtype), labels, weights, "add", labels >= 0)
     rows = _from_highest(land, nodes, totals > 0)
     number = _renumbering(rows, nodes.valid[rows], len(rows))

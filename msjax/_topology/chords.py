@@ -21,6 +21,7 @@ from .merging import Edges, always, merge
 from .neighbours import nearest, sites
 
 SPACING = 1.0  # Bandwidths between landmarks.
+SCOUTS, SCOUTS_PER_BASIN = 1024, 16  # Landmarks that look for a boundary, at most.
 
 
 class Landmarks(NamedTuple):
@@ -57,11 +58,13 @@ def landmarks(
 def find_chords(marks: Landmarks, basins: int) -> Chords:
     xp, valid = namespace(marks.points), marks.labels >= 0
     everyone = sites(marks.points, marks.labels)
-    across = nearest(everyone, marks.points, valid, marks.labels)
+    scouts = SCOUTS + SCOUTS_PER_BASIN * marks.is_extremum.sum()
+    scouting = valid & (xp.arange(len(valid)) % (1 + valid.sum() // scouts) == 0)
     # A landmark that is the nearest for someone in another basin lies by the boundary.
-    wanted = scatter(xp.zeros(len(valid), bool), across, True, where=across >= 0)
-    end = xp.where(wanted | marks.is_extremum, across, -1)
-    chords = [Chords(xp.arange(len(valid)), end, marks.is_extremum)]
+    seen = nearest(everyone, marks.points, scouting, marks.labels)
+    wanted = scatter(marks.is_extremum.copy(), seen, True, where=seen >= 0)
+    across = nearest(everyone, marks.points, wanted, marks.labels)
+    chords = [Chords(xp.arange(len(valid)), across, marks.is_extremum)]
 
     # A pass may lie far from all starts, and the nearest basin need not have the highest.
     rows, real = select(marks.is_extremum, basins)

@@ -12,6 +12,7 @@ from .._arrays.devices import place, tuning
 from .._arrays.namespace import Array, float_type, namespace
 from .._sums.pairs import squared_length
 
+FAR = 1e37
 EXCLUDED = 3  # Groups that a query can rule out.
 
 
@@ -53,32 +54,30 @@ def nearest(
 
 
 def _nearest(among: Sites, queries: Float[Array, "d m"], outside: Int[Array, "3 m"]) -> tuple:
-    gap = jnp.maximum(among.lower.T[..., None] - queries[:, None], queries[:, None] - among.upper.T[..., None])
-    useless = (among.least_group == among.most_group)[:, None] & _among(among.most_group[:, None], outside)
-    bound = jnp.where(useless, np.inf, squared_length(jnp.maximum(gap, 0)))
+    def ruled_out(groups: Array) -> Array:
+        groups = groups[:, None]
+        return (groups == outside[0]) | (groups == outside[1]) | (groups == outside[2])
 
-    def hope(best: Array, visited: Array) -> Array:
-        return jnp.where(visited, np.inf, jnp.where(bound < best, bound, np.inf).min(1))
+    faces = zip(among.lower.T, among.upper.T, queries, strict=True)
+    gaps = [jnp.maximum(jnp.maximum(a[:, None] - q, q - b[:, None]), 0) for a, b, q in faces]
+    useless = (among.least_group == among.most_group)[:, None] & ruled_out(among.most_group)
+    bounds = jnp.where(useless, np.inf, squared_length(gaps)).min(1)
+    bounds, queue = lax.sort_key_val(bounds, jnp.arange(len(bounds), dtype=np.int32))
+    size = among.groups.shape[1]
+
+    def fetch(at: Array) -> tuple[Array, ...]:
+        tile = queue[at]
+        return at, jnp.where(at < len(queue), bounds[at], np.inf), among.points[tile], among.groups[tile]
 
     def visit(state: tuple[Array, ...]) -> tuple[Array, ...]:
-        best, best_tile, best_row, visited, hopes = state
-        tile = hopes.argmin()
-        groups = among.groups[tile][:, None]
-        distance = squared_length(among.points[tile][..., None] - queries[:, None])
-        distance = jnp.where((groups < 0) | _among(groups, outside), np.inf, distance)
-        least = distance.min(0)
-        row = jnp.where(distance <= least, jnp.arange(len(groups))[:, None], len(groups)).min(0)
-        better, visited = least < best, visited | (jnp.arange(len(visited)) == tile)
-        best = jnp.minimum(best, least)
-        kept = jnp.where(better, tile, best_tile), jnp.where(better, row, best_row)
-        return best, *kept, visited, hope(best, visited)
+        best, best_at, at, _, points, groups = state
+        distance = squared_length(x[:, None] - q for x, q in zip(points, queries, strict=True))
+        distance = jnp.where((groups < 0)[:, None] | ruled_out(groups), FAR, distance + 1e-30)
+        # The row rides in the last bits of the distance, so that one minimum finds both.
+        marked = distance.astype(np.float32).view(np.int32) & -size | np.arange(size, dtype=np.int32)[:, None]
+        least = marked.view(np.float32).min(0)
+        return jnp.minimum(best, least), jnp.where(least < best, at, best_at), *fetch(at + 1)
 
-    best, visited = jnp.full_like(queries[0], np.inf), jnp.zeros(len(bound), bool)
-    nowhere = jnp.zeros(len(best), int)
-    state = best, nowhere, nowhere, visited, hope(best, visited)
-    best, tile, row, *_ = lax.while_loop(lambda state: state[-1].min() < np.inf, visit, state)
-    return tile, row, best < np.inf
-
-
-def _among(groups: Array, outside: Array) -> Array:
-    return (groups == outside[0]) | (groups == outside[1]) | (groups == outside[2])
+    state = jnp.full(queries.shape[1], FAR, np.float32), jnp.zeros(queries.shape[1], int), *fetch(jnp.zeros((), int))
+    best, at, *_ = lax.while_loop(lambda state: state[3] < state[0].max(), visit, state)
+    return queue[at], best.view(np.int32) & (size - 1), best < FAR / 2

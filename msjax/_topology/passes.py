@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from .._arrays.keys import rank_among_equals
+from .._arrays.keys import cell_keys, rank_among_equals
 from .._arrays.namespace import (
     Array,
     concatenate,
@@ -17,11 +17,13 @@ from .._arrays.namespace import (
     take,
 )
 from .._flow.extrema import Extrema, group, identify
-from .._flow.landscape import Landscape
+from .._flow.landscape import Landscape, touching_distance
 from .._flow.loop import follow, resolution, start_flows
 from .chords import Landmarks, find_chords
 
 TRIES = 2  # Searches for each pair of neighbouring basins.
+STRETCH = 4.0  # Or, in a thorough search, for each stretch of so many bandwidths between them.
+WAYS_OUT = 3
 SEARCH_STEPS = 40  # A search that takes longer has lost its way.
 BISECTIONS = 8
 
@@ -39,9 +41,14 @@ class Passes(NamedTuple):
 
 
 def find_passes(
-    rough: Landscape, extrema: Extrema, marks: Landmarks, tries: int = TRIES
+    rough: Landscape, extrema: Extrema, marks: Landmarks, thorough: bool
 ) -> tuple[Extrema, Passes]:
-    """Passes that connect all the extrema, and any new extrema that they lead to."""
+    """Passes that connect all the extrema, and any new extrema that they lead to.
+
+    The passes between a density's modes lie among its data, and the highest chords find
+    them. A `thorough` search also tries chords all along each boundary, and sets out from
+    each extremum.
+    """
     xp = namespace(marks.points)
     chords = find_chords(marks, len(extrema.valid))
     low, high = xp.minimum(chords.start, chords.end), xp.maximum(chords.start, chords.end)
@@ -50,14 +57,34 @@ def find_passes(
     a, b = take(marks.points, low), take(marks.points, high)
     ends = xp.stack([take(marks.labels, low), take(marks.labels, high)], axis=1)
 
-    best = rank_among_equals(_pair(ends), rough.heights((a + b) / 2, real)[0], real) < tries
-    rows, chosen = select(best)
-    extrema, saddles = saddles_near(rough, extrema, *take(((a + b) / 2, b - a), rows), chosen)
+    middles = (a + b) / 2
+    keys = _pair(ends) + [cell_keys(middles, STRETCH)] * thorough
+    rows, chosen = select(rank_among_equals(keys, rough.heights(middles, real)[0], real) < TRIES)
+    starts = (*take((middles, b - a), rows), chosen)
+    if thorough:
+        starts = concatenate(starts, _ways_out(rough, extrema))
+    extrema, saddles = saddles_near(rough, extrema, *starts)
 
     joined, valid = concatenate((saddles.ends, saddles.valid), (ends, real & spans))
     score = -xp.arange(len(valid))
     rows, real = select(rank_among_equals(_pair(joined), score, valid)[len(saddles.valid) :] == 0)
     return extrema, concatenate(saddles, _lowest_points(rough, *take((a, b, ends), rows), real))
+
+
+def _ways_out(land: Landscape, extrema: Extrema) -> tuple[Array, Array, Array]:
+    """Starts beside each extremum, both ways along the axes on which it falls most gently."""
+    xp, d = namespace(extrema.points), extrema.points.shape[1]
+    jet = land.field.jet(extrema.points, extrema.valid)
+    # Off a face, the way out is along its normal.
+    held = xp.minimum(*land.room(extrema.points)) < touching_distance()
+    curvature = xp.nan_to_num(land.sign * jet.curvature * (~held[:, None] & ~held[..., None]))
+    steepness = xp.nan_to_num(abs(jet.gradient) * held)
+    axes = xp.linalg.eigh(curvature - xp.eye(d) * steepness[:, None])[1][..., -WAYS_OUT:]
+    ways = xp.concatenate([axes, -axes], axis=2).swapaxes(1, 2)
+    starts = (extrema.points[:, None] + ways / 4).reshape(-1, d)
+    inside = land.clip(starts)
+    usable = xp.repeat(extrema.valid, ways.shape[1]) & (squared_norm(inside - starts) < 0.2**2)
+    return inside, ways.reshape(-1, d).astype(starts.dtype), usable
 
 
 def _pair(ends: Int[Array, "e 2"]) -> list[Array]:
