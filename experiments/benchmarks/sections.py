@@ -1,0 +1,131 @@
+"""The benchmarks. Each prints a table, and takes the folder of real samples or None."""
+
+import statistics
+from functools import partial
+from importlib.util import find_spec
+
+import jax
+import numpy as np
+import peers
+from measure import (
+    checked_rows,
+    clock,
+    header,
+    in_new_process,
+    real_samples,
+    row,
+    sample,
+    timed,
+    truth,
+)
+from reference import label_accuracy, same_place
+
+import msjax
+
+
+def named(sizes):
+    for n, d, *kind in sizes:
+        yield f"{n:,} × {d} {' '.join(kind)}".strip(), sample(n, d, *kind)
+
+
+def clustering(folder):
+    """The main job, from a NumPy array to labels, with all defaults."""
+    sizes = [(10_000, 2), (10_000, 4), (10_000, 10), (100_000, 4), (1_000_000, 2)]
+    sizes += [(100_000, 4, "heavy-tailed"), (100_000, 4, "tied")]
+    sizes += [(1_000_000, 4)] * (jax.default_backend() != "cpu")
+    header("sample", "method", "first call, s", "later calls, s", "msjax is faster by", "labels right")
+    for name, data in [*named(sizes), *list(real_samples(folder))[:1]]:
+        h, rows = msjax.select_bandwidth(data), checked_rows(len(data))
+        ends, z = truth(data, h, rows), (data - data.mean(0)) / h
+        times = {}
+        for method in ("auto", "exact")[: 1 + (len(data) <= 10_000)]:
+            first, times[method], result = timed(partial(msjax.mode_clustering, data, method=method))
+            raw = msjax.mode_clustering(data, min_size=1, method=method)
+            right = same_place(raw.modes[raw.labels[rows]], ends, h).mean()
+            row(name, f"msjax, {method}", first, times[method], "", f"{right:.2%}")
+        for title, peer in peers.installed(*data.shape).items():
+            peer(z[:1000], 1)  # Compiles and imports.
+            seconds, labels = clock(partial(peer, z, result.count))
+            if seconds < 10:
+                seconds = min(seconds, clock(partial(peer, z, result.count))[0])
+            ratios = ", ".join(f"{seconds / t:.3g}x" + " exact" * (m == "exact") for m, t in times.items())
+            row(name, title, "", seconds, ratios, f"{label_accuracy(labels[rows], ends, h):.2%}")
+
+
+def kernel(_):
+    """Billions of pairs a second in exact sums, through the public interface."""
+    n, m = (20_000, 20_000) if jax.default_backend() == "cpu" else (1_000_000, 200_000)
+    header("d", "gradient", "with the Hessian", "KeOps, gradient", "plain vmap, gradient")
+    for d in (2, 4, 10):
+        data = sample(n, d)
+        density = msjax.kde(data, method="exact")
+        z = ((data - data.mean(0)) / density.bandwidth).astype(np.float32)
+        rates = [n * m / timed(partial(f, data[:m]))[1] / 1e9 for f in (density.gradient, density.hessian)]
+        keops = "-"
+        if find_spec("pykeops"):
+            keops = n * m / timed(partial(peers.keops_moments, z[:m], z))[1] / 1e9
+        plain = timed(partial(peers.vmap_shift, *jax.device_put((z[:512], z))))[1]
+        row(d, *rates, keops, n * 512 / plain / 1e9)
+
+
+def accuracy(folder):
+    """Labels that differ from the true flow's, up and down, for every checked row."""
+    header("sample", "rows", "exact, up", "exact, down", "auto, up", "auto, down")
+    for name, data in [*named((2000, d) for d in (1, 2, 4, 10)), *real_samples(folder)]:
+        density, rows = msjax.kde(data), checked_rows(len(data))
+        up, down = (truth(data, density.bandwidth, rows, sign) for sign in (1, -1))
+        wrong = []
+        for method in ("exact", "auto"):
+            ms = msjax.morse_smale(density, data, method=method)
+            for found, true in ((ms.maxima[ms.max_labels], up), (ms.minima[ms.min_labels], down)):
+                wrong.append(int((~same_place(found[rows], true, density.bandwidth)).sum()))
+        row(name, len(rows), *wrong)
+
+
+def startup(_):
+    """A new process: importing and one call, against importing JAX and starting its back end."""
+    call = "import msjax, numpy as np\nrandom = np.random.default_rng(0)\n"
+    call += "msjax.mode_clustering(random.normal(size=(1000, 2)) + 4 * random.integers(2, size=(1000, 2)))"
+    pairs = [[in_new_process(code)[0] for code in ("import jax; jax.devices()", call)] for _ in range(7)]
+    bare, first = map(statistics.median, zip(*pairs, strict=True))
+    header("JAX alone, s", "msjax and a first call, s", "ratio")
+    row(bare, first, first / bare)
+
+
+def scale(_):
+    """Each size in a new process, for its peak memory."""
+    header("sample", "first call, s", "second call, s", "peak GiB", "modes")
+    sizes = [(100_000, 3), (1_000_000, 3), (100_000, 4), (1_000_000, 4), (10_000_000, 2), (100_000, 20)]
+    for n, d in sizes:
+        code = f"from measure import *\ndata = sample({n}, {d})\n"
+        code += "first, later, c = timed(lambda: msjax.mode_clustering(data), 0)\n"
+        _, peak, (first, later, modes) = in_new_process(code + "result = first, later, c.count")
+        row(f"{n:,} × {d}", first, later, peak, modes)
+
+
+def hard(_):
+    """A million points in the plane, with raw basins, and something awkward about them."""
+    plain = sample(1_000_000, 2)
+    h = msjax.select_bandwidth(plain)
+    usual = msjax.mode_clustering(plain, h, min_size=1)
+    header("case", "seconds", "modes", "labels as in the plain case", "smallest cluster")
+    cases = [(kind, sample(1_000_000, 2, kind), h) for kind in ("bent", "wild row", "small group")]
+    cases += [(f"bandwidth / {k}", plain, h / k) for k in (5, 25)]
+    for name, data, bandwidth in cases:
+        _, seconds, c = timed(partial(msjax.mode_clustering, data, bandwidth, min_size=1))
+        same = f"{(c.labels == usual.labels).mean():.4%}" if bandwidth is h else "-"
+        row(name, seconds, c.count, same, c.sizes.min())
+
+
+def complexes(_):
+    """The other functions, in seconds, on the same points as a clustering."""
+    header("sample", "mode_clustering", "predict", "morse_smale", "under jit", "jit, first call")
+    for name, data in named([(10_000, 2), (10_000, 4), (1_000_000, 2)]):
+        _, seconds, c = timed(partial(msjax.mode_clustering, data))
+        whole = timed(lambda data=data: msjax.morse_smale(msjax.kde(data), data))[1]
+        traced = jax.jit(lambda x: msjax.mode_clustering(x, max_modes=64).labels)
+        first, later, _ = timed(partial(traced, data))
+        row(name, seconds, timed(partial(c.predict, data))[1], whole, later, first)
+
+
+ALL = {f.__name__: f for f in (clustering, kernel, accuracy, startup, scale, hard, complexes)}
