@@ -69,23 +69,21 @@ def _log_sum(
         centre = tile.centre[:, None]
         return Pairs(((tile.high - centre) + tile.low,), ((high - centre) + low,), tile.log_weights)
 
-    def margin(floor: Array) -> Array:
-        return (most - floor + cutoff + 1e-5 * abs(floor)).max(1)
+    def needed(floor: Array, by: Array) -> Array:
+        return (by & (most > floor - cutoff - 8 * epsilon() * abs(floor))).any(1)
 
     # Far from the data the bounds say too little to scale by: find the largest term.
-    loose = (max_over_sample(most.max(0), tiles.mesh) - floor).max() > EXPONENT_RANGE
-    needed = loose & (margin(floor) > 0)
-    floor = _fold(tiles, needed, whole, _largest_term, jnp.maximum, tuning.group, floor)
+    loose = max_over_sample(most.max(0), tiles.mesh) - floor > EXPONENT_RANGE
+    floor = _fold(tiles, needed(floor, loose), whole, _largest_term, jnp.maximum, tuning.group, floor)
     floor = max_over_sample(floor, tiles.mesh)
 
-    needed = margin(floor) > 0
-    widest = WIDEST_FOR_FUSED if fused else WIDEST_FOR_PRODUCT
-    narrow = ((tiles.upper - tiles.lower).max(1) <= widest) & (epsilon() * floor.min() > -1)
+    broad = (tiles.upper - tiles.lower).max(1) > (WIDEST_FOR_FUSED if fused else WIDEST_FOR_PRODUCT)
+    wide = needed(floor, broad[:, None] | (epsilon() * floor < -1))
     sums = jnp.zeros((len(factors(d, order)[0]), m), high.dtype)
     form, group = (_fused, tuning.group) if fused else (_product, stored)
-    sums = _fold(tiles, needed & narrow, centred, partial(form, order, floor), jnp.add, group, sums)
+    sums = _fold(tiles, needed(floor, ~wide[:, None]), centred, partial(form, order, floor), jnp.add, group, sums)
     form = partial(_about_queries, order, floor)
-    sums = _fold(tiles, needed & ~narrow, whole, form, jnp.add, max(1, stored // d), sums)
+    sums = _fold(tiles, wide, whole, form, jnp.add, max(1, stored // d), sums)
     return from_moments(floor, sum_over_sample(sums, tiles.mesh), d)
 
 

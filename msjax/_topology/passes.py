@@ -26,6 +26,7 @@ STRETCH = 4.0  # Or, in a thorough search, for each stretch of so many bandwidth
 WAYS_OUT = 3
 SEARCH_STEPS = 40  # A search that takes longer has lost its way.
 BISECTIONS = 8
+REMOTE = 100.0  # With this reach, Gaussian tails have vanished in any precision: no search is made.
 
 
 class Passes(NamedTuple):
@@ -59,7 +60,10 @@ def find_passes(
 
     middles = (a + b) / 2
     keys = _pair(ends) + [cell_keys(middles, STRETCH)] * thorough
-    rows, chosen = select(rank_among_equals(keys, rough.heights(middles, real)[0], real) < TRIES)
+    jet = rough.field.jet(middles, real)
+    near = real & (jet.reach < REMOTE) if rough.field.decays else real
+    heights = rough.sign * rough.field.heights(jet)[0]
+    rows, chosen = select(rank_among_equals(keys, heights, near) < TRIES)
     starts = (*take((middles, b - a), rows), chosen)
     if thorough:
         starts = concatenate(starts, _ways_out(rough, extrema))
@@ -68,7 +72,7 @@ def find_passes(
     joined, valid = concatenate((saddles.ends, saddles.valid), (ends, real & spans))
     score = -xp.arange(len(valid))
     rows, real = select(rank_among_equals(_pair(joined), score, valid)[len(saddles.valid) :] == 0)
-    return extrema, concatenate(saddles, _lowest_points(rough, *take((a, b, ends), rows), real))
+    return extrema, concatenate(saddles, _lowest_points(rough, *take((a, b, ends, near), rows), real))
 
 
 def _ways_out(land: Landscape, extrema: Extrema) -> tuple[Array, Array, Array]:
@@ -125,7 +129,7 @@ def saddles_near(
     return extrema, Passes(ends, points, across, found.height, found.error, valid, valid)
 
 
-def _lowest_points(rough: Landscape, a: Array, b: Array, ends: Array, mask: Array) -> Passes:
+def _lowest_points(rough: Landscape, a: Array, b: Array, ends: Array, near: Array, mask: Array) -> Passes:
     """The pass is at least as high as the lowest point of a chord, found by bisection."""
     xp = namespace(a)
 
@@ -138,7 +142,7 @@ def _lowest_points(rough: Landscape, a: Array, b: Array, ends: Array, mask: Arra
 
         return repeat(BISECTIONS, halve, rows)
 
-    left, right = in_blocks(bisect, (a.copy(), b.copy()), mask, a.shape[1] ** 2)
+    left, right = in_blocks(bisect, (a.copy(), b.copy()), mask & near, a.shape[1] ** 2)
     heights, errors = rough.precise().heights((left + right) / 2, mask)
     heights = xp.where(xp.isnan(heights), -np.inf, heights)
     return Passes(ends, (left + right) / 2, _unit(b - a)[0], heights, errors, mask & False, mask)
