@@ -120,7 +120,9 @@ def as_bounds(bounds: Any, d: int | None, columns: Columns = None) -> tuple[Arra
         )
     lower, upper = (_finite(c, "bounds", axis="column") * np.ones(d) for c in corners)
     remedy = "Pass (lower, upper), in that order."
-    return require(lower, lower <= upper, "bounds", "has lower > upper", remedy, axis="column"), upper
+    return require(
+        lower, lower <= upper, "bounds", "has lower > upper", remedy, axis="column"
+    ), upper
 
 
 def as_number(value: Any, name: str, least: float = -np.inf, *, strictly: bool = False) -> Array:
@@ -130,12 +132,16 @@ def as_number(value: Any, name: str, least: float = -np.inf, *, strictly: bool =
         raise ValueError(f"`{name}` has shape {number.shape}. Pass a single number.")
     number = _finite(number, name)
     remedy = f"Pass a number {'above' if strictly else 'of at least'} {least:g}."
-    return require(number, number > least if strictly else number >= least, name, "is too low", remedy)
+    return require(
+        number, number > least if strictly else number >= least, name, "is too low", remedy
+    )
 
 
 def as_count(value: Any, name: str, least: int = 1) -> int:
     if isinstance(value, jax.core.Tracer):
-        raise TypeError(f"`{name}` sets a shape, so it cannot be traced. Make it a static argument.")
+        raise TypeError(
+            f"`{name}` sets a shape, so it cannot be traced. Make it a static argument."
+        )
     if not isinstance(value, numbers.Integral) or value < least:  # pyright: ignore
         raise ValueError(f"`{name}` is {value!r}. Pass a whole number of at least {least}.")
     return int(value)

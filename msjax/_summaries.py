@@ -33,4 +33,6 @@ def summary(title: str, count: Any, points: Any, names: Any, **columns: Any) -> 
 
 
 def _numbers(values: Any, digits: int) -> Sequence[str]:
-    return [f"{v}" if isinstance(v, int) else f"{v:.{digits}g}" for v in np.asarray(values).tolist()]
+    return [
+        f"{v}" if isinstance(v, int) else f"{v:.{digits}g}" for v in np.asarray(values).tolist()
+    ]

@@ -15,7 +15,9 @@ import jax
 import sections
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
     parser.add_argument("sections", nargs="*", help=", ".join(sections.ALL))
     parser.add_argument("--data", type=Path)
     arguments = parser.parse_args()

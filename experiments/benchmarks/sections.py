@@ -33,13 +33,17 @@ def clustering(folder):
     sizes = [(10_000, 2), (10_000, 4), (10_000, 10), (100_000, 4), (1_000_000, 2)]
     sizes += [(100_000, 4, "heavy-tailed"), (100_000, 4, "tied")]
     sizes += [(1_000_000, 4)] * (jax.default_backend() != "cpu")
-    header("sample", "method", "first call, s", "later calls, s", "msjax is faster by", "labels right")
+    header(
+        "sample", "method", "first call, s", "later calls, s", "msjax is faster by", "labels right"
+    )
     for name, data in [*named(sizes), *list(real_samples(folder))[:1]]:
         h, rows = msjax.select_bandwidth(data), checked_rows(len(data))
         ends, z = truth(data, h, rows), (data - data.mean(0)) / h
         times = {}
         for method in ("auto", "exact")[: 1 + (len(data) <= 10_000)]:
-            first, times[method], result = timed(partial(msjax.mode_clustering, data, method=method))
+            first, times[method], result = timed(
+                partial(msjax.mode_clustering, data, method=method)
+            )
             raw = msjax.mode_clustering(data, min_size=1, method=method)
             right = same_place(raw.modes[raw.labels[rows]], ends, h).mean()
             row(name, f"msjax, {method}", first, times[method], "", f"{right:.2%}")
@@ -48,7 +52,9 @@ def clustering(folder):
             seconds, labels = clock(partial(peer, z, result.count))
             if seconds < 10:
                 seconds = min(seconds, clock(partial(peer, z, result.count))[0])
-            ratios = ", ".join(f"{seconds / t:.3g}x" + " exact" * (m == "exact") for m, t in times.items())
+            ratios = ", ".join(
+                f"{seconds / t:.3g}x" + " exact" * (m == "exact") for m, t in times.items()
+            )
             row(name, title, "", seconds, ratios, f"{label_accuracy(labels[rows], ends, h):.2%}")
 
 
@@ -60,7 +66,10 @@ def kernel(_):
         data = sample(n, d)
         density = msjax.kde(data, method="exact")
         z = ((data - data.mean(0)) / density.bandwidth).astype(np.float32)
-        rates = [n * m / timed(partial(f, data[:m]))[1] / 1e9 for f in (density.gradient, density.hessian)]
+        rates = [
+            n * m / timed(partial(f, data[:m]))[1] / 1e9
+            for f in (density.gradient, density.hessian)
+        ]
         keops = "-"
         if find_spec("pykeops"):
             keops = n * m / timed(partial(peers.keops_moments, z[:m], z))[1] / 1e9
@@ -86,7 +95,9 @@ def startup(_):
     """A new process: importing and one call, against importing JAX and starting its back end."""
     call = "import msjax, numpy as np\nrandom = np.random.default_rng(0)\n"
     call += "msjax.mode_clustering(random.normal(size=(1000, 2)) + 4 * random.integers(2, size=(1000, 2)))"
-    pairs = [[in_new_process(code)[0] for code in ("import jax; jax.devices()", call)] for _ in range(7)]
+    pairs = [
+        [in_new_process(code)[0] for code in ("import jax; jax.devices()", call)] for _ in range(7)
+    ]
     bare, first = map(statistics.median, zip(*pairs, strict=True))
     header("JAX alone, s", "msjax and a first call, s", "ratio")
     row(bare, first, first / bare)
@@ -95,7 +106,14 @@ def startup(_):
 def scale(_):
     """Each size in a new process, for its peak memory."""
     header("sample", "first call, s", "second call, s", "peak GiB", "modes")
-    sizes = [(100_000, 3), (1_000_000, 3), (100_000, 4), (1_000_000, 4), (10_000_000, 2), (100_000, 20)]
+    sizes = [
+        (100_000, 3),
+        (1_000_000, 3),
+        (100_000, 4),
+        (1_000_000, 4),
+        (10_000_000, 2),
+        (100_000, 20),
+    ]
     for n, d in sizes:
         code = f"from measure import *\ndata = sample({n}, {d})\n"
         code += "first, later, c = timed(lambda: msjax.mode_clustering(data), 0)\n"

@@ -20,4 +20,6 @@ class Pytree:
     """
 
     def __init_subclass__(cls) -> None:
-        jax.tree_util.register_dataclass(dataclasses.dataclass(cls, frozen=True, eq=False, repr=False))
+        jax.tree_util.register_dataclass(
+            dataclasses.dataclass(cls, frozen=True, eq=False, repr=False)
+        )

@@ -54,7 +54,9 @@ def by_rule(
     return xp.where(varies, factor * width * xp.sqrt(xp.where(varies, variances, 1)), 1)
 
 
-def select_bandwidth(data: Any, rule: str = "gradient", *, weights: Any = None) -> Float[Array, " d"]:
+def select_bandwidth(
+    data: Any, rule: str = "gradient", *, weights: Any = None
+) -> Float[Array, " d"]:
     """One bandwidth for each column, in that column's units.
 
     Args:

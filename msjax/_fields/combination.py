@@ -51,9 +51,13 @@ class Combination(Field):
 
         value, gradient, curvature = total([jet.value for jet in jets]), None, None
         if order > 0:
-            gradient = total([matmul(j.gradient, a.T) for j, a in zip(jets, self.maps, strict=True)])
+            gradient = total(
+                [matmul(j.gradient, a.T) for j, a in zip(jets, self.maps, strict=True)]
+            )
         if gradient is not None and order > 1:
-            hessians = [term.scaled_hessian(jet) for term, jet in zip(self.terms, jets, strict=True)]
+            hessians = [
+                term.scaled_hessian(jet) for term, jet in zip(self.terms, jets, strict=True)
+            ]
             pairs = zip(hessians, self.maps, strict=True)
             curvature = total([matmul(matmul(a, hessian), a.T) for hessian, a in pairs])
             if self.decays:

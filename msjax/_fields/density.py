@@ -74,7 +74,9 @@ class Density(Field):
         gradient_error = epsilon() * (4 + offset + 4 * slope)
         # The mean-shift step, whose length is `slope`, passes no data.
         reach = xp.maximum(1, slope / 2)
-        return Jet(value, xp.ones_like(value), gradient, hessian, value_error, gradient_error, reach)
+        return Jet(
+            value, xp.ones_like(value), gradient, hessian, value_error, gradient_error, reach
+        )
 
     def log_density(self, points: Any) -> Float[Array, " m"]:
         """log p at each point. It stays finite however far the point is from the data."""

@@ -98,7 +98,11 @@ class Field(Pytree):
         """f at a height, divided by exp(self.unit - unit)."""
         xp = namespace(height, unit)
         with np.errstate(over="ignore"):
-            return self.sign * xp.exp(self.sign * height + unit) if self.sign else height * xp.exp(unit)
+            return (
+                self.sign * xp.exp(self.sign * height + unit)
+                if self.sign
+                else height * xp.exp(unit)
+            )
 
     def value(self, height: Array) -> Array:
         return self.level(height, self.unit)
@@ -115,7 +119,9 @@ class Field(Pytree):
         """∇²f in the frame, divided by the jet's factor."""
         if not self.decays:
             return jet.curvature
-        return jet.curvature + (jet.value[:, None] * jet.gradient)[:, None] * jet.gradient[..., None]
+        return (
+            jet.curvature + (jet.value[:, None] * jet.gradient)[:, None] * jet.gradient[..., None]
+        )
 
     def _evaluate(self, points: Any, order: int, log: bool = False) -> Array:
         x, single = as_queries(points, self.dimension, self.columns)

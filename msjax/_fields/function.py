@@ -65,7 +65,9 @@ def _kernel(order: int) -> Callable[..., tuple[Array, ...]]:
         def near(step: Array) -> Array:
             return call(x + scale * step)
 
-        return tuple(f(jnp.zeros_like(x)) for f in (near, jax.grad(near), jax.hessian(near))[: order + 1])
+        return tuple(
+            f(jnp.zeros_like(x)) for f in (near, jax.grad(near), jax.hessian(near))[: order + 1]
+        )
 
     return lambda shared, x: jax.vmap(partial(at, *shared), in_axes=-1, out_axes=-1)(x)
 

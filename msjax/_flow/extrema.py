@@ -113,9 +113,13 @@ def label_starts(
         found = take(members, group(take(ends, members), valid))[len(old) :]
         found = xp.where(flows.converged, found, flows.notes.adopted)
         stamped = trails.stamp(state.trails, flows, found, real & (number < count - 1))
-        return _Search(scatter(labels, rows, found), ends, scatter(state.flowed, rows, True), stamped)
+        return _Search(
+            scatter(labels, rows, found), ends, scatter(state.flowed, rows, True), stamped
+        )
 
-    state = _Search(xp.full(n, -1), xp.zeros_like(starts), xp.zeros(n, bool), trails.no_trails(starts))
+    state = _Search(
+        xp.full(n, -1), xp.zeros_like(starts), xp.zeros(n, bool), trails.no_trails(starts)
+    )
     labels, ends, flowed, _ = repeat(count, wave, state)
     rows, real = select(labels == everyone)
     extrema, ids = identify(rough, known, take(ends, rows), real)

@@ -84,7 +84,9 @@ def flow_lines(
     """
     n_points = as_count(n_points, "n_points", 2)
     land, starts = _prepare(f, points, direction, bounds)
-    check_memory(4 * starts.size * n_points, "The curves", "Lower `n_points`, or pass fewer points.")
+    check_memory(
+        4 * starts.size * n_points, "The curves", "Lower `n_points`, or pass fewer points."
+    )
     with progress.reporting("flow_lines"):
         curves, converged = search(trace_curves, land, starts, n_points)
     warn_unless(converged)
@@ -151,8 +153,12 @@ def trace_curves(land: Landscape, starts: Array, count: int) -> tuple[Array, Arr
             seen.reshape(curve.seen.shape),
         )
         # A step may double the radius that it is handed.
-        radius = xp.minimum(flows.memory.radius, curve.spacing / 2).astype(flows.memory.radius.dtype)
-        return flows._replace(notes=notes, memory=flows.memory._replace(radius=radius)), ~everyone[:1]
+        radius = xp.minimum(flows.memory.radius, curve.spacing / 2).astype(
+            flows.memory.radius.dtype
+        )
+        return flows._replace(notes=notes, memory=flows.memory._replace(radius=radius)), ~everyone[
+            :1
+        ]
 
     def run(spacing: Array, size: int) -> Flows:
         blank = xp.zeros((m, size, d), starts.dtype), xp.zeros((m, size), bool)

@@ -52,7 +52,10 @@ def resolution() -> float:
 
 
 def start_flows(
-    starts: Float[Array, "m d"], notes: Any = None, across: Array = None, radius: Array = FIRST_RADIUS
+    starts: Float[Array, "m d"],
+    notes: Any = None,
+    across: Array = None,
+    radius: Array = FIRST_RADIUS,
 ) -> Flows:
     xp, (m, d) = namespace(starts), starts.shape
 
@@ -116,7 +119,9 @@ def _advance(
     shared = (float(land.sign), step_error, land.field.frame.normals)
     d = z.shape[1]
     tile = max(8, min(tuning().rows, tuning().rows * 256 // d**2))
-    new = map_rows(step, shared, (*rows, flows.memory), real, tile=tile, seconds_per_row=d**3 * 2e-9)
+    new = map_rows(
+        step, shared, (*rows, flows.memory), real, tile=tile, seconds_per_row=d**3 * 2e-9
+    )
     sound = xp.isfinite(height + squared_norm(jet.gradient * 0) + squared_norm(new.move))
     moved = Flows(
         land.clip(z + xp.where(sound[:, None], new.move, 0)),

@@ -61,7 +61,9 @@ def step(
     A flow arrives once all that is left of it is shorter than `tolerance`.
     """
     sign, error, normals = shared
-    size = jnp.maximum(jnp.maximum(abs(gradient).max(0), abs(curvature).max((0, 1))), np.finfo(noise.dtype).tiny)
+    size = jnp.maximum(
+        jnp.maximum(abs(gradient).max(0), abs(curvature).max((0, 1))), np.finfo(noise.dtype).tiny
+    )
     gradient, curvature = sign * gradient / size, sign * curvature / size
     noise = noise / size
     touch = touching_distance()
@@ -78,7 +80,9 @@ def step(
     checked = (memory.rate > 0) & ~searching & (abs(surprise) > noise)
     correction = jnp.where(checked, surprise / jnp.maximum(damping, 1e-30), 0)
     aside = _aside(correction, _into(axes, memory.last))
-    excess = jnp.maximum(aside / error, _length(correction) / ERROR_ALONG) / jnp.maximum(1, reach / FAR)
+    excess = jnp.maximum(aside / error, _length(correction) / ERROR_ALONG) / jnp.maximum(
+        1, reach / FAR
+    )
     accepted = ~(excess > WORST)
     radius = jnp.minimum(_next_radius(memory, excess), reach)
 
@@ -164,7 +168,11 @@ def _turn_for_pass(
     chosen = (match == match.max(0)) & (match > 0.2)
     way = jnp.where(chosen.any(0), chosen * jnp.sign(way), way)
     way = way / jnp.maximum(_length(way), 1e-9)
-    return pull - 2 * way * (way * pull).sum(0), jnp.where(chosen, -rates, rates), _out_of(axes, way)
+    return (
+        pull - 2 * way * (way * pull).sum(0),
+        jnp.where(chosen, -rates, rates),
+        _out_of(axes, way),
+    )
 
 
 def _travel(pull: Array, rates: Array, time: Array) -> Array:

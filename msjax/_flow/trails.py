@@ -76,7 +76,9 @@ def first_notes(keys: UInt32[Array, "m lattices"]) -> Notes:
     return Notes(xp.repeat(keys[:, None], LENGTH, axis=1), xp.full(len(keys), NOBODY))
 
 
-def watch(verdict: Int[Array, " size"], side: float, flows: Flows, accepted: Array) -> tuple[Flows, Array]:
+def watch(
+    verdict: Int[Array, " size"], side: float, flows: Flows, accepted: Array
+) -> tuple[Flows, Array]:
     """Remember where each flow is, and stop those that have joined a trail."""
     xp = namespace(accepted)
     keys = keys_at(flows.position, side)
@@ -86,10 +88,14 @@ def watch(verdict: Int[Array, " size"], side: float, flows: Flows, accepted: Arr
     column = 1 + (flows.steps - 1) % (LENGTH - 1)
     cells = xp.arange(len(keys)) * LENGTH + column
     remembered = scatter(flows.notes.keys.reshape(-1, LATTICES), cells, keys, where=short)
-    return flows._replace(notes=Notes(remembered.reshape(-1, LENGTH, LATTICES), adopted)), adopted >= 0
+    return flows._replace(
+        notes=Notes(remembered.reshape(-1, LENGTH, LATTICES), adopted)
+    ), adopted >= 0
 
 
-def stamp(trails: Trails, flows: Flows, labels: Int[Array, " m"], real: Bool[Array, " m"]) -> Trails:
+def stamp(
+    trails: Trails, flows: Flows, labels: Int[Array, " m"], real: Bool[Array, " m"]
+) -> Trails:
     """Add finished flows. Each counts once for a cell that it stayed in."""
     xp, keys = namespace(real), flows.notes.keys
     moved_on = (keys != xp.roll(keys, 1, axis=1)) & (keys != keys[:, :1])

@@ -74,14 +74,24 @@ def _log_sum(
 
     # Far from the data the bounds say too little to scale by: find the largest term.
     loose = max_over_sample(most.max(0), tiles.mesh) - floor > EXPONENT_RANGE
-    floor = _fold(tiles, needed(floor, loose), whole, _largest_term, jnp.maximum, tuning.group, floor)
+    floor = _fold(
+        tiles, needed(floor, loose), whole, _largest_term, jnp.maximum, tuning.group, floor
+    )
     floor = max_over_sample(floor, tiles.mesh)
 
     broad = (tiles.upper - tiles.lower).max(1) > (WIDEST_FOR_FUSED if fused else WIDEST_FOR_PRODUCT)
     wide = needed(floor, broad[:, None] | (epsilon() * floor < -1))
     sums = jnp.zeros((len(factors(d, order)[0]), m), high.dtype)
     form, group = (_fused, tuning.group) if fused else (_product, stored)
-    sums = _fold(tiles, needed(floor, ~wide[:, None]), centred, partial(form, order, floor), jnp.add, group, sums)
+    sums = _fold(
+        tiles,
+        needed(floor, ~wide[:, None]),
+        centred,
+        partial(form, order, floor),
+        jnp.add,
+        group,
+        sums,
+    )
     form = partial(_about_queries, order, floor)
     sums = _fold(tiles, wide, whole, form, jnp.add, max(1, stored // d), sums)
     return from_moments(floor, sum_over_sample(sums, tiles.mesh), d)

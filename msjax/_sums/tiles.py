@@ -46,7 +46,9 @@ def cut_into_tiles(
     mass = w.sum(1)
     share = w / xp.where(mass > 0, mass, 1)[:, None]
     offsets = x - x[:, :, :1]
-    mean = xp.einsum("tds,ts->td", offsets, share) if xp is np else (offsets * share[:, None]).sum(2)
+    mean = (
+        xp.einsum("tds,ts->td", offsets, share) if xp is np else (offsets * share[:, None]).sum(2)
+    )
     offsets = offsets - mean[:, :, None]
     variance = ((offsets * offsets).sum(1) * share).sum(1)
     with np.errstate(divide="ignore"):

@@ -129,7 +129,9 @@ def _from_highest(land: Landscape, nodes: Extrema, reached: Array) -> Int[Array,
     order = xp.lexsort((-nodes.heights, ~reached, ~nodes.valid))
     (points, heights, errors, valid), reached = take((nodes, reached), order)
     kind = 1 * reached + valid
-    steps = (xp.roll(heights, 1) - heights > xp.roll(errors, 1) + errors) | (xp.roll(kind, 1) != kind)
+    steps = (xp.roll(heights, 1) - heights > xp.roll(errors, 1) + errors) | (
+        xp.roll(kind, 1) != kind
+    )
     places = xp.floor(land.field.frame.skew(points) / resolution() + 0.37)
     return order[xp.lexsort((*places.T[::-1], xp.cumsum(steps)))]
 
@@ -152,7 +154,9 @@ def survivors(
     label_of_node = _renumbering(rows, real, len(owner))[xp.append(owner, -1)]
 
     exits = take(exits, rows)
-    points, heights = differentiable(land, *take((nodes.points, nodes.heights), xp.where(real, rows, 0)))
+    points, heights = differentiable(
+        land, *take((nodes.points, nodes.heights), xp.where(real, rows, 0))
+    )
     saddles = differentiable(land, *take((passes.points, passes.heights), exits))[1]
     drop = land.field.difference(land.sign * heights, land.sign * saddles)
     result = Survivors(
@@ -219,4 +223,6 @@ def or_nearest(basins: Basins, known: Array, z: Array, labels: Array, converged:
     def run(starts: Array, known: Array, z: Array, missing: Array) -> Array:
         return take(known, nearest(sites(starts, known), z, missing))
 
-    return xp.where(missing, search(run, basins.starts, take(known, basins.order), z, missing), labels)
+    return xp.where(
+        missing, search(run, basins.starts, take(known, basins.order), z, missing), labels
+    )

@@ -76,7 +76,9 @@ class MorseSmale(Pytree):
         with progress.reporting("predict"):
             (up, rose), (down, fell) = (nodes_reached(side, z) for side in self._sides)
         warn_unless(rose & fell)
-        labels = row_of_pair(self.cells, self._labels_of_nodes[0][up], self._labels_of_nodes[1][down])
+        labels = row_of_pair(
+            self.cells, self._labels_of_nodes[0][up], self._labels_of_nodes[1][down]
+        )
         return or_nearest(self._sides[0], self.labels, z, labels, rose & fell)
 
     def simplify(self, persistence: Any) -> "MorseSmale":
@@ -134,12 +136,18 @@ def morse_smale(
     numbers = as_number(persistence, "persistence", 0), as_number(min_size, "min_size", 0)
     if points is None:
         share = even_points(FILL if d > 1 else FILL // 4, d)
-        points = f.frame.origin + f.frame.scale * (lands[0].lower * (1 - share) + lands[0].upper * share)
+        points = f.frame.origin + f.frame.scale * (
+            lands[0].lower * (1 - share) + lands[0].upper * share
+        )
     x = as_queries(points, d, f.columns)[0].copy()
     if not len(x):
         raise ValueError("`points` has no rows. Pass at least one, or None to fill the box.")
     extrema = as_capacity(max_extrema, "max_extrema", is_traced(lands, x, numbers))
-    cells = extrema and min(extrema**2, len(x)) if max_cells is None else as_count(max_cells, "max_cells")
+    cells = (
+        extrema and min(extrema**2, len(x))
+        if max_cells is None
+        else as_count(max_cells, "max_cells")
+    )
 
     lands, x, numbers = for_call((lands, x, numbers))
     z = constant(lands[0].enter(x))
@@ -163,7 +171,9 @@ def _complex(
     up, down = (survivors(s, least_drop, min_size, capacities[0], "max_extrema") for s in sides)
     max_labels, min_labels = up.label_of_node[sides[0].labels], down.label_of_node[sides[1].labels]
     cells, labels, count = distinct_pairs(max_labels, min_labels, capacities[1])
-    cells, labels, count = within_capacity((cells, labels, count), count, capacities[1], "max_cells")
+    cells, labels, count = within_capacity(
+        (cells, labels, count), count, capacities[1], "max_cells"
+    )
     sizes = scatter(namespace(labels).zeros(len(cells), int), labels, 1, "add", labels >= 0)
     return MorseSmale(
         *(up.points, up.values, up.persistence, max_labels, up.count),

@@ -75,6 +75,8 @@ def smallest_first(weights: Float[Array, " n"], least: Array) -> Rule:
         due = small & (size <= 2 * xp.where(small, size, xp.inf).min())
         other = size[offer.neighbour]
         earlier = (size < other) | ((size == other) & (nodes > offer.neighbour))
-        return due & ~scatter(xp.zeros(len(nodes), bool), offer.neighbour, True, where=due & earlier)
+        return due & ~scatter(
+            xp.zeros(len(nodes), bool), offer.neighbour, True, where=due & earlier
+        )
 
     return rule

@@ -67,17 +67,29 @@ def _nearest(among: Sites, queries: Float[Array, "d m"], outside: Int[Array, "3 
 
     def fetch(at: Array) -> tuple[Array, ...]:
         tile = queue[at]
-        return at, jnp.where(at < len(queue), bounds[at], np.inf), among.points[tile], among.groups[tile]
+        return (
+            at,
+            jnp.where(at < len(queue), bounds[at], np.inf),
+            among.points[tile],
+            among.groups[tile],
+        )
 
     def visit(state: tuple[Array, ...]) -> tuple[Array, ...]:
         best, best_at, at, _, points, groups = state
         distance = squared_length(x[:, None] - q for x, q in zip(points, queries, strict=True))
         distance = jnp.where((groups < 0)[:, None] | ruled_out(groups), FAR, distance + 1e-30)
         # The row rides in the last bits of the distance, so that one minimum finds both.
-        marked = distance.astype(np.float32).view(np.int32) & -size | np.arange(size, dtype=np.int32)[:, None]
+        marked = (
+            distance.astype(np.float32).view(np.int32) & -size
+            | np.arange(size, dtype=np.int32)[:, None]
+        )
         least = marked.view(np.float32).min(0)
         return jnp.minimum(best, least), jnp.where(least < best, at, best_at), *fetch(at + 1)
 
-    state = jnp.full(queries.shape[1], FAR, np.float32), jnp.zeros(queries.shape[1], int), *fetch(jnp.zeros((), int))
+    state = (
+        jnp.full(queries.shape[1], FAR, np.float32),
+        jnp.zeros(queries.shape[1], int),
+        *fetch(jnp.zeros((), int)),
+    )
     best, at, *_ = lax.while_loop(lambda state: state[3] < state[0].max(), visit, state)
     return queue[at], best.view(np.int32) & (size - 1), best < FAR / 2

@@ -72,7 +72,9 @@ def find_passes(
     joined, valid = concatenate((saddles.ends, saddles.valid), (ends, real & spans))
     score = -xp.arange(len(valid))
     rows, real = select(rank_among_equals(_pair(joined), score, valid)[len(saddles.valid) :] == 0)
-    return extrema, concatenate(saddles, _lowest_points(rough, *take((a, b, ends, near), rows), real))
+    return extrema, concatenate(
+        saddles, _lowest_points(rough, *take((a, b, ends, near), rows), real)
+    )
 
 
 def _ways_out(land: Landscape, extrema: Extrema) -> tuple[Array, Array, Array]:
@@ -129,7 +131,9 @@ def saddles_near(
     return extrema, Passes(ends, points, across, found.height, found.error, valid, valid)
 
 
-def _lowest_points(rough: Landscape, a: Array, b: Array, ends: Array, near: Array, mask: Array) -> Passes:
+def _lowest_points(
+    rough: Landscape, a: Array, b: Array, ends: Array, near: Array, mask: Array
+) -> Passes:
     """The pass is at least as high as the lowest point of a chord, found by bisection."""
     xp = namespace(a)
 

@@ -1,0 +1,79 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from reference import same_place, true_destinations
+
+import msjax
+
+DIRECTIONS = pytest.mark.parametrize(("direction", "sign"), [("ascent", 1), ("descent", -1)])
+
+
+def mistakes(data, bandwidth, starts, direction, sign):
+    density = msjax.kde(data, bandwidth, method="exact")
+    found = msjax.flow(density, starts, direction=direction).destinations
+    truth = true_destinations(data, density.bandwidth, starts, sign)
+    return (~same_place(found, truth, density.bandwidth)).sum()
+
+
+@DIRECTIONS
+@pytest.mark.parametrize("d", [1, 2, 4, 10])
+def test_flows_end_where_an_independent_integrator_does(bent, d, direction, sign):
+    data = bent(500, d)
+    assert mistakes(data, None, data[:100], direction, sign) == 0
+
+
+@DIRECTIONS
+@pytest.mark.parametrize("name", ["faithful", "quakes", "gvhd_control"])
+def test_flows_on_real_samples_end_there_too(real, name, direction, sign):
+    data = real(name).to_numpy(float)
+    assert mistakes(data, None, data[:60], direction, sign) == 0
+
+
+@DIRECTIONS
+def test_a_matrix_bandwidth_slides_along_slanted_faces(bent, direction, sign):
+    data, covariance = bent(200, 3), 0.5 * np.array([[1, 0.7, 0.2], [0.7, 1, -0.3], [0.2, -0.3, 1]])
+    assert mistakes(data, covariance, data[:25], direction, sign) == 0
+
+
+def test_a_start_far_from_all_data_arrives(blobs):
+    density = msjax.kde(blobs, 0.2)
+    result = msjax.flow(density, [[21, 0], [2000, 0]], bounds=(-1e4, 1e4))
+    np.testing.assert_allclose(result.destinations, [[1, 0], [1, 0]], atol=0.1)
+    np.testing.assert_allclose(result.values, density(result.destinations), rtol=1e-5)
+
+
+def test_a_start_on_a_saddle_or_a_minimum_is_nudged_off(cosines):
+    result = msjax.flow(cosines, [[np.pi, 0], [np.pi, np.pi], [0, np.pi]])
+    np.testing.assert_allclose(result.values, 3, rtol=1e-6)
+
+
+def test_a_minimum_on_a_face_is_left_inward():
+    field = msjax.field(lambda x: (x**2).sum(), bounds=([0, -1], [1, 0]))
+    np.testing.assert_allclose(msjax.flow(field, [0, 0]).destinations, [[1, -1]])
+
+
+def test_a_start_outside_is_moved_onto_the_box(cosines):
+    result = msjax.flow(cosines, [[-50, 3]], direction="descent")
+    np.testing.assert_allclose(result.destinations, [[-1, np.pi]], atol=1e-5)
+
+
+def test_flows_that_fail_are_marked_with_one_warning():
+    field = msjax.field(lambda x: jnp.sqrt(x[0]), bounds=(-1, 1))
+    with pytest.warns(RuntimeWarning, match="1 of 2 points") as warned:
+        result = msjax.flow(field, [0.5, -0.5])
+    assert len(warned) == 1
+    assert result.converged.tolist() == [True, False]
+
+
+def test_flow_lines_follow_the_closed_form():
+    field = msjax.field(lambda x: -(x[0] ** 2) - 3 * x[1] ** 2, bounds=([-1, -1], [1, 1]))
+    (curve,) = msjax.flow_lines(field, [[1, 1]], n_points=40)
+    np.testing.assert_allclose(curve[:, 1], curve[:, 0] ** 3, atol=1e-4)
+    np.testing.assert_allclose(curve[[0, -1]], [[1, 1], [0, 0]], atol=1e-6)
+    assert np.linalg.norm(np.diff(curve, axis=0), axis=1).max() < 2.5 * 1.55 / 39
+
+
+def test_no_points_give_no_flows(cosines):
+    assert msjax.flow(cosines, np.empty((0, 2))).destinations.shape == (0, 2)
+    assert msjax.flow_lines(cosines, np.empty((0, 2))).shape == (0, 64, 2)

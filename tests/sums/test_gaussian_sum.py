@@ -1,0 +1,67 @@
+import numpy as np
+import pytest
+from scipy.special import logsumexp, softmax
+
+import msjax
+from msjax._arrays import devices
+from msjax._sums.gaussian_sum import Accuracy
+
+
+def dense(density, z):
+    offsets = density.points - z[:, None]
+    exponents = np.log(density.weights) - (offsets**2).sum(2) / 2
+    shares = softmax(exponents, 1)
+    mean = np.einsum("mn,mnd->md", shares, offsets)
+    centred = offsets - mean[:, None]
+    covariance = np.einsum("mn,mni,mnj->mij", shares, centred, centred)
+    return logsumexp(exponents, 1), mean, covariance - np.eye(z.shape[1])
+
+
+def assert_equals_dense(density, z):
+    found = density.sum(z, np.ones(len(z), bool), 2)
+    for ours, true, tolerance in zip(found, dense(density, z), (2e-5, 1e-4, 1e-3), strict=True):
+        np.testing.assert_allclose(ours, true, rtol=tolerance, atol=tolerance)
+
+
+@pytest.mark.parametrize("d", [1, 2, 4, 10])
+@pytest.mark.parametrize("method", ["auto", "exact"])
+def test_tiles_equal_the_dense_sum(bent, d, method):
+    random = np.random.default_rng(0)
+    density = msjax.kde(bent(1500, d), weights=random.uniform(0.1, 3, 1500), method=method)
+    assert_equals_dense(density, density.points[::10] + random.normal(size=(150, d)))
+
+
+def test_groups_a_billion_bandwidths_apart_keep_their_digits(bent):
+    data = bent(900, 2) + np.array([[0.0, 0], [1e9, -3e8], [5e4, 0]])[np.arange(900) % 3]
+    density = msjax.kde(data, 0.5)
+    assert_equals_dense(density, density.points[::7] + 0.3)
+
+
+def test_the_tiles_of_a_gpu_give_the_same_sums_and_labels(bent, monkeypatch):
+    data = np.r_[bent(1500, 2), [[1e6, 0]]]
+    usual = msjax.mode_clustering(data, 0.5)
+    small = dict(queries=64, sources=128, group=5, rows=128, batch=512)
+    monkeypatch.setattr(devices, "CPU", devices.GPU._replace(**small))
+    density = msjax.kde(data, 0.5)
+    assert_equals_dense(density, density.points[::10] + 0.3)
+    np.testing.assert_array_equal(msjax.mode_clustering(data, 0.5).labels, usual.labels)
+
+
+@pytest.mark.parametrize(("d", "bandwidth"), [(1, 0.1), (2, 0.3), (3, 0.6), (4, 1.2)])
+def test_the_grid_meets_the_contract_in_the_bulk_and_the_tails(bent, d, bandwidth):
+    random = np.random.default_rng(d)
+    data = np.r_[bent(6000, d), np.full((1, d), 1e6)]
+    density = msjax.kde(data, bandwidth)
+    gridded = density.sum.tuned(1e9, Accuracy.VALUE, False)
+    z = density.points[::10] + random.normal(size=(601, d)) * random.choice([0, 1, 3, 30], (601, 1))
+    found = gridded(z, np.ones(len(z), bool), 0).value
+    np.testing.assert_allclose(found, dense(density, z)[0], atol=1e-3, rtol=1e-5)
+    assert (found != density.sum(z, np.ones(len(z), bool), 0).value).mean() > 0.1, "grid unused"
+
+
+def test_a_huge_pile_of_nearly_equal_points_is_summed_on_the_grid_without_bias():
+    data = np.r_[np.linspace(0, 1e-4, 600_000), 7.3]
+    density = msjax.kde(data, 1.0)
+    z = np.array([[0.0], [1.0], [2.5]])
+    found = density.sum.tuned(1e9, Accuracy.VALUE, False)(z, np.ones(3, bool), 0).value
+    np.testing.assert_allclose(found, dense(density, z)[0], atol=1e-3)

@@ -1,0 +1,89 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import msjax
+from msjax._arrays import devices
+
+
+def test_jit_and_vmap_give_the_direct_clustering_or_an_error(bent):
+    data, new = np.split(bent(5000, 2).astype(np.float32), [4900])
+
+    @jax.jit
+    @jax.vmap
+    def run(h):
+        result = msjax.mode_clustering(data, h, min_size=3, max_modes=20)
+        return result, result.predict(new), result.memberships(new)
+
+    batch = run(jnp.array([0.4, 0.9]))
+    for i, h in enumerate([0.4, 0.9]):
+        traced, predicted, shares = jax.tree.map(lambda a, i=i: a[i], batch)
+        direct = msjax.mode_clustering(data, h, min_size=3)
+        k = direct.count
+        assert traced.count == k and traced.modes.shape == (20, 2)
+        np.testing.assert_array_equal(traced.labels, direct.labels)
+        np.testing.assert_array_equal(predicted, direct.predict(new))
+        np.testing.assert_array_equal(traced.predict(new), predicted)
+        np.testing.assert_array_equal(traced.simplify(0.1).labels, direct.simplify(0.1).labels)
+        np.testing.assert_allclose(traced.modes[:k], direct.modes, atol=1e-4)
+        np.testing.assert_allclose(traced.persistence[:k], direct.persistence, atol=1e-6)
+        np.testing.assert_allclose(shares[:, :k], direct.memberships(new), atol=1e-4)
+    with pytest.raises(Exception, match="`max_modes` is 20"):
+        jax.block_until_ready(run(jnp.array([0.4, 0.1])))
+    with pytest.raises(Exception, match="`bandwidth` is not positive"):
+        jax.block_until_ready(run(jnp.array([0.4, -1])))
+
+
+def test_jit_gives_the_direct_complex(cosines):
+    points = np.random.default_rng(0).uniform(-1, 7, (1500, 2))
+    direct = msjax.morse_smale(cosines, points)
+    traced = jax.jit(lambda f, x: msjax.morse_smale(f, x, max_extrema=9, max_cells=16))(
+        cosines, points
+    )
+    np.testing.assert_array_equal(traced.labels, direct.labels)
+    np.testing.assert_array_equal(traced.cells, direct.cells)
+    np.testing.assert_allclose(traced.min_persistence, direct.min_persistence, rtol=1e-5)
+
+
+def test_a_traced_call_needs_a_capacity(blobs):
+    with pytest.raises(ValueError, match="Pass `max_modes`"):
+        jax.jit(msjax.mode_clustering)(blobs)
+
+
+def test_derivatives_of_modes_and_persistence_equal_central_differences(blobs, float64):
+    random = np.random.default_rng(0)
+    inputs = blobs[:150], np.array([0.15, 0.2]), random.uniform(0.5, 2, 150)
+
+    def loss(data, h, weights):
+        c = msjax.mode_clustering(data, h, weights=weights, max_modes=6, method="exact")
+        return (c.modes[:3] ** 2).sum() + c.densities[0] + 5 * c.persistence[1]
+
+    gradients = jax.jit(jax.grad(loss, (0, 1, 2)))(*inputs)
+    for k, gradient in enumerate(gradients):
+        way = 1e-5 * random.normal(size=gradient.shape)
+        up, down = (
+            loss(*(x + s * way if j == k else x for j, x in enumerate(inputs))) for s in (1, -1)
+        )
+        assert (gradient * way).sum() == pytest.approx((up - down) / 2, rel=1e-4, abs=0)
+
+
+def test_an_extremum_on_a_face_moves_with_the_face():
+    def top(edge):
+        field = msjax.field(lambda x: x[0] - (x[1] - x[0] ** 2) ** 2, bounds=([0, 0], [edge, 9]))
+        return msjax.flow(field, [1, 1]).destinations[0]
+
+    np.testing.assert_allclose(jax.jit(jax.jacobian(top))(2.0), [1, 4], rtol=1e-4)
+
+
+def test_the_program_lowers_for_cuda_with_its_tiles(monkeypatch):
+    monkeypatch.setattr(devices, "CPU", devices.GPU)
+
+    def run(data):
+        return msjax.morse_smale(msjax.kde(data), data, max_extrema=32).labels
+
+    exported = jax.export.export(jax.jit(run), platforms=["cuda"])(
+        jax.ShapeDtypeStruct((200_000, 4), "f4")
+    )
+    products = [line for line in exported.mlir_module().splitlines() if "dot_general" in line]
+    assert products and all("HIGHEST" in line for line in products)
