@@ -1,13 +1,15 @@
 """The true flow of a kernel density estimate: float64 NumPy and SciPy, with nothing of msjax."""
 
+import warnings
+
 import numpy as np
-from scipy.integrate import odeint
+from scipy.integrate import ODEintWarning, odeint
 from scipy.optimize import lsq_linear
 from scipy.spatial import KDTree
 
 
 def true_destinations(data, bandwidth, starts, sign=1):
-    """Where x' = ±∇log p takes each start, inside the data's box, by LSODA at 1e-8."""
+    """Where x' = ±∇log p takes each start, inside the data's box, by LSODA at 1e-9."""
     data, starts = np.asarray(data, float), np.asarray(starts, float)
     centre = data.mean(0)
     bandwidth = np.asarray(bandwidth, float) * np.ones(data.shape[1])
@@ -24,17 +26,26 @@ def true_destinations(data, bandwidth, starts, sign=1):
         exponents = z @ sources - halves
         weights = np.exp(exponents - exponents.max())
         push = sign * (sources @ weights / weights.sum() - z)
-        if bandwidth.ndim == 2 and (faces := (u >= upper - 1e-6) | (u <= lower + 1e-6)).any():
-            outward = (normals * np.where(u >= upper - 1e-6, 1, -1)[:, None])[faces].T
-            push = push - outward @ lsq_linear(outward, push, (0, np.inf), "bvls").x
-            return normals @ push
         # Braking over the last 1e-6 bandwidths before a face keeps the equation continuous.
-        return (normals @ push).clip(1e6 * (lower - u), 1e6 * (upper - u))
+        limits = 1e6 * (lower - u), 1e6 * (upper - u)
+        braked = (normals @ push).clip(*limits)
+        if bandwidth.ndim == 2 and (braked != normals @ push).any():
+            return lsq_linear(inverse, push, limits, "bvls", tol=1e-14).x
+        return braked
 
     def follow(u):
-        return odeint(velocity, u, [0, 1e5], rtol=1e-8, atol=1e-8, mxstep=50_000)[-1]
+        # A face can stall the solver, which then returns where it is. A restart frees it.
+        for _ in range(100):
+            with warnings.catch_warnings(action="ignore", category=ODEintWarning):
+                u = odeint(velocity, u, [0, 1e4], rtol=1e-9, atol=1e-9, mxstep=3000)[-1]
+            if abs(velocity(u.clip(lower, upper), 0)).max() < 1e-5:
+                return u
+        raise RuntimeError("The reference flow did not arrive.")
 
+    # A face can hold a point by a push of 1e-9. Such an extremum stands out by less than
+    # rounding error and does not count, so each end is moved a little inward and let go again.
     ends = [follow(u) for u in ((starts - centre) / scale).clip(lower, upper)]
+    ends = [follow(u - 1e-5 * np.sign(u)) for u in ends]
     return centre + scale * np.array(ends)
 
 

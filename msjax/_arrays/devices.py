@@ -9,29 +9,29 @@ import numpy as np
 from jax import lax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from .namespace import Array
-
 T = TypeVar("T")
 
 QUERIES, SAMPLE = "queries", "sample"
 
 
 class Tuning(NamedTuple):
-    queries: int  # Rows in a tile of queries.
+    queries: int  # The fewest rows in a tile of queries.
+    pairs: int  # A small sample gets more queries in a tile, to make up this many pairs.
     sources: int  # Rows in a tile of the sample.
-    group: int  # Tiles of the sample summed in one pass.
+    group: int  # Tiles of the sample summed in one pass, at most.
+    neighbours: int  # Queries in a tile of the search for neighbours.
     rows: int  # Rows in a tile of a kernel that treats each row alone.
     batch: int  # Rows in one call of a kernel.
-    fused_columns: int  # Up to this dimension, moments are reduced without a pair matrix.
+    block: int  # Rows that flow together in a traced call.
     pairs_per_second: float  # Rough rate of the exact sum, to weigh it against the grid.
     cells_per_second: float  # Rough rate of building a grid.
     compiler_options: tuple[tuple[str, Any], ...]
 
 
-# A CPU's tile of pairs stays in its second-level cache.
-CPU = Tuning(32, 256, 1, 64, 2048, 0, 2e9, 1e8, (("xla_cpu_prefer_vector_width", 512),))
-# A GPU needs a hundred million pairs in a pass to hide its launches.
-GPU = Tuning(2048, 1024, 64, 8192, 32768, 6, 5e11, 5e9, ())
+# A CPU's tile of pairs stays in its first-level cache.
+CPU = Tuning(32, 0, 256, 1, 32, 64, 2048, 2**12, 2e9, 1e8, (("xla_cpu_prefer_vector_width", 512),))
+# A GPU needs tens of millions of pairs in a pass to hide its launches.
+GPU = Tuning(256, 2**27, 1024, 256, 4096, 4096, 4096, 2**17, 2e11, 5e9, ())
 
 
 def tuning() -> Tuning:
@@ -63,7 +63,7 @@ def place(tree: T, mesh: Mesh | None, *axes: str) -> T:
         return jax.device_put(tree)
     sharding = NamedSharding(mesh, PartitionSpec(*axes))
 
-    def send(a: Array) -> Array:
+    def send(a: Any) -> Any:
         if isinstance(a, jax.Array):
             return lax.with_sharding_constraint(a, sharding)
         return jax.make_array_from_callback(np.shape(a), sharding, np.asarray(a).__getitem__)

@@ -37,8 +37,10 @@ def _raise_if(bad: Any, *, message: str) -> Any:
 
 
 def _lower(context: Any, bad: Any, *, message: str) -> Any:
-    # Only here is it known whether the program is for export, which refuses callbacks.
-    if context.module_context.lowering_parameters.for_export:
+    # Only here is it known whether the program is for export, or for a device that is absent.
+    module = context.module_context
+    absent = jax.default_backend() == "cpu" and tuple(module.platforms) != ("cpu",)
+    if module.lowering_parameters.for_export or absent:
         return [bad]
 
     def call_python(bad: Array) -> Array:

@@ -26,7 +26,8 @@ def spatial_order(points: Float[Array, "n d"]) -> Int[Array, " n"]:
     single = points.astype(np.float32)
     # Squashing gives tails and wild rows few cells. The scale is a geometric mean,
     # rounded so that the order of summation cannot reach the keys.
-    scale = xp.exp2(xp.round(xp.log2(1 + squared_norm(single) / d).mean(dtype=float) / 2) + 1)
+    logs = xp.log2(1 + squared_norm(single) / d)
+    scale = xp.exp2(xp.round(logs.sum(dtype=float) / (2 * max(n, 1))) + 1)
     major = xp.zeros(n, np.int32)
     for j, column in enumerate(single.T[:used]):
         squashed = column / (abs(column) + scale.astype(np.float32))
@@ -52,13 +53,15 @@ def mix(key: UInt32[Array, " n"]) -> UInt32[Array, " n"]:
     return key ^ key >> 16
 
 
-def cell_keys(points: Float[Array, "n d"], side: float, shift: Array = 0.0) -> UInt32[Array, " n"]:
-    """A hash of the lattice cell that holds each point. `shift` is in cells."""
+def cell_keys(points: Float[Array, "n d"], side: Array, lattice: Array = 0) -> UInt32[Array, " n"]:
+    """A hash of the cell that holds each point. Lattices with other numbers are shifted."""
     xp = namespace(points)
     multipliers = mix(np.arange(1, points.shape[1] + 1, dtype=np.uint32)) | np.uint32(1)
     # Hashing the bits of the floats themselves leaves no integer to overflow.
-    cells = xp.floor(points * (1 / side) + shift).astype(np.float32) + np.float32(0.5)
-    key = xp.full(len(points), 2**20 * (1 + shift)).astype(np.uint32)
+    cells = xp.floor(points * (1 / side) + (0.12 + 0.335 * lattice)).astype(
+        np.float32
+    ) + np.float32(0.5)
+    key = xp.full(len(points), 1_000_003 * (1 + lattice), np.uint32)
     for multiplier, column in zip(multipliers, cells.view(np.uint32).T, strict=True):
         key = (key ^ key >> 15 ^ column ^ column >> 13) * multiplier
     return mix(key)
@@ -75,7 +78,8 @@ def first_in_slot(keys: UInt32[Array, " n"], valid: Bool[Array, " n"]) -> Int[Ar
     n, size = len(keys), table_size(len(keys))
     slots = (keys & np.uint32(size - 1)).astype(int)
     first = scatter(xp.full(size, n, np.int32), slots, xp.arange(n), "min", valid)
-    return xp.where(valid, first[slots], xp.arange(n))
+    # XLA may compute a key twice and round it differently, so a row's own slot can be empty.
+    return xp.where(valid, xp.minimum(first[slots], xp.arange(n)), xp.arange(n))
 
 
 def rank_among_equals(keys: list[Array], score: Array, valid: Bool[Array, " n"]) -> Array:

@@ -9,13 +9,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from .devices import tuning
+
 Array: TypeAlias = Any
 """A NumPy array in a direct call, a JAX array in a traced one."""
 
 T = TypeVar("T")
 
 HOST_BLOCK = 2**23  # Numbers.
-TRACED_BLOCK = 2**12  # Rows.
 
 
 def namespace(*arrays: Any) -> Any:
@@ -160,7 +161,7 @@ def in_blocks(function: Callable[[T, Array], T], rows: T, mask: Array, width: in
     chosen, real = select(mask)
     size = max(1, HOST_BLOCK // width)
     if xp is jnp:
-        size = min(size, TRACED_BLOCK, len(mask))
+        size = min(size, tuning().block, len(mask))
         chosen = jnp.pad(chosen, (0, size), constant_values=len(mask))
 
     def round_(i: Array, rows: T) -> T:

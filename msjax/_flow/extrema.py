@@ -44,7 +44,7 @@ def group(points: Float[Array, "n d"], valid: Bool[Array, " n"]) -> Int[Array, "
     def round_(k: Array, leader: Array) -> Array:
         rows, real = select(valid & (leader == xp.arange(n)))
         # Cells shrink from round to round, to part neighbours that are not the same.
-        keys = cell_keys(take(flat, rows), resolution() * 8 / 1.4**k, 0.618 * (k + 1))
+        keys = cell_keys(take(flat, rows), resolution() * 8 / 1.4**k, k)
         first = take(rows, first_in_slot(keys, real))
         same = squared_norm(take(points, rows) - take(points, first)) <= resolution() ** 2
         return scatter(leader, rows, first, where=real & same)
@@ -97,7 +97,10 @@ def label_starts(
 
     def wave(number: Array, state: _Search) -> _Search:
         rows, real = select(distinct & (waves == number))
-        keys, verdict = trails.keys_at(take(starts, rows), side), trails.verdicts(state.trails)
+        keys, verdict = (
+            trails.keys_at(take(starts, rows), side),
+            trails.verdicts(state.trails, rough.toward_mass > 0),
+        )
         adopted = trails.adopt(verdict, keys)
         labels = scatter(state.labels, rows, adopted)
 

@@ -152,18 +152,12 @@ def trace_curves(land: Landscape, starts: Array, count: int) -> tuple[Array, Arr
             vertices.reshape(curve.vertices.shape),
             seen.reshape(curve.seen.shape),
         )
-        # A step may double the radius that it is handed.
-        radius = xp.minimum(flows.memory.radius, curve.spacing / 2).astype(
-            flows.memory.radius.dtype
-        )
-        return flows._replace(notes=notes, memory=flows.memory._replace(radius=radius)), ~everyone[
-            :1
-        ]
+        return flows._replace(notes=notes), accepted & False
 
     def run(spacing: Array, size: int) -> Flows:
         blank = xp.zeros((m, size, d), starts.dtype), xp.zeros((m, size), bool)
         notes = _Curve(starts.copy(), xp.zeros(m, starts.dtype), spacing, *blank)
-        flows = start_flows(starts, notes, radius=xp.minimum(spacing / 2, 0.5))
+        flows = start_flows(starts, notes, longest=0.9 * spacing)
         return follow(land, flows, everyone, polish=True, watch=watch, most_steps=4000 + 4 * size)
 
     land = land.precise()

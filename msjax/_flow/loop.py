@@ -56,6 +56,7 @@ def start_flows(
     notes: Any = None,
     across: Array = None,
     radius: Array = FIRST_RADIUS,
+    longest: Array = np.inf,
 ) -> Flows:
     xp, (m, d) = namespace(starts), starts.shape
 
@@ -63,7 +64,8 @@ def start_flows(
         return xp.zeros((m, *shape), dtype or float_type())
 
     across = zeros(d) if across is None else across.astype(float_type())
-    memory = Memory(zeros(d), zeros(d), zeros(), (zeros() + radius).astype(float_type()), across)
+    radii = ((zeros() + length).astype(float_type()) for length in (radius, longest))
+    memory = Memory(zeros(d), zeros(d), zeros(), *radii, across)
     heights = zeros(dtype=starts.dtype), zeros(dtype=starts.dtype)
     counts = zeros(dtype=np.int32), zeros(dtype=np.int32)
     return Flows(starts.copy(), *heights, zeros(dtype=bool), *counts, memory, notes)

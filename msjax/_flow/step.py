@@ -34,6 +34,7 @@ class Memory(NamedTuple):
     expected: Float[Array, "d m"]  # The gradient that it predicted here.
     rate: Float[Array, " m"]  # 1/τ for that step, or 0 if there is nothing to check.
     radius: Float[Array, " m"]
+    longest: Float[Array, " m"]  # A limit on the radius.
     across: Float[Array, "d m"]  # In a search for a pass, the way across it. Otherwise 0.
 
 
@@ -79,12 +80,13 @@ def step(
     damping = jnp.maximum(3 * memory.rate / size + jnp.maximum(-rates, 0), rates)
     checked = (memory.rate > 0) & ~searching & (abs(surprise) > noise)
     correction = jnp.where(checked, surprise / jnp.maximum(damping, 1e-30), 0)
-    aside = _aside(correction, _into(axes, memory.last))
+    came = _into(axes, memory.last)
+    aside = _aside(correction, came)
     excess = jnp.maximum(aside / error, _length(correction) / ERROR_ALONG) / jnp.maximum(
         1, reach / FAR
     )
     accepted = ~(excess > WORST)
-    radius = jnp.minimum(_next_radius(memory, excess), reach)
+    radius = jnp.minimum(_next_radius(memory, excess), jnp.minimum(reach, memory.longest))
 
     pull = _into(axes, _out_of(free, gradient)) + rates * correction
     rising = rates > 50 * noise + 8 * epsilon()
@@ -94,6 +96,10 @@ def step(
     least = jnp.maximum(noise, epsilon() * rates)
     tip = jnp.where(rising & (turned > 0), jnp.where(lean < 0, -least, least), 0)
     pull = jnp.where(abs(pull) > noise, pull, tip)
+
+    # A step that must be partly undone has crossed a ridge or a kink: close in on it.
+    overshot = (pull * came).sum(0) < 0
+    radius = jnp.where(overshot, jnp.minimum(radius, _length(came) / 2), radius)
 
     shifted = _out_of(facing, correction)
     room = jnp.maximum(below + shifted, 0), jnp.maximum(above - shifted, 0)
@@ -107,13 +113,18 @@ def step(
     inside = jnp.clip(move, -below, above) if normals is None else move
     last = inside - _out_of(axes, correction)
     expected = size * _out_of(free, gradient + _out_of(curvature, inside))
-    turned_back = searching & ((last * memory.last).sum(0) < 0)
-    radius = jnp.where(turned_back, _length(memory.last) / 2, radius)
     if normals is None:
         move = move + 2 * touch * outward * pressed
     return Step(
         jnp.where(accepted, move, -memory.last),
-        Memory(jnp.where(accepted, last, 0), expected, accepted * size / time, radius, across),
+        Memory(
+            jnp.where(accepted, last, 0),
+            expected,
+            accepted * size / time,
+            radius,
+            memory.longest,
+            across,
+        ),
         accepted & (remaining < tolerance),
         accepted,
         rising.sum(0),

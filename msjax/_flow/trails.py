@@ -16,7 +16,9 @@ from .loop import Flows
 
 LATTICES = 3
 LENGTH = 6  # Positions that each flow remembers.
-WITNESSES = 2  # Stamps that a cell needs.
+# Stamps that a cell needs. Flows that fan out can run beside a boundary for a long way,
+# with a chance to adopt the wrong label at every step, so they need more.
+WITNESSES = {True: 2, False: 6}
 LONGEST_STEP = 1.0  # The end of a longer step is too uncertain to adopt from, until it is checked.
 LARGEST_TABLE = 2**22
 NOBODY = np.int32(-1)
@@ -46,7 +48,7 @@ def no_trails(starts: Float[Array, "n d"]) -> Trails:
 
 
 def keys_at(z: Float[Array, "m d"], side: float) -> UInt32[Array, "m lattices"]:
-    keys = [cell_keys(z, side, (k + 0.37) / LATTICES) for k in range(LATTICES)]
+    keys = [cell_keys(z, side, k) for k in range(LATTICES)]
     return namespace(z).stack(keys, axis=1)
 
 
@@ -54,9 +56,9 @@ def _slots(trails: Trails, keys: Array) -> tuple[Array, Array]:
     return (keys & np.uint32(len(trails.least) - 1)).astype(int), (keys >> 1).astype(np.int32)
 
 
-def verdicts(trails: Trails) -> Int[Array, " size"]:
+def verdicts(trails: Trails, converging: bool) -> Int[Array, " size"]:
     """The stamp on which each slot agrees, or -1."""
-    agreed = (trails.least == trails.most) & (trails.count >= WITNESSES)
+    agreed = (trails.least == trails.most) & (trails.count >= WITNESSES[converging])
     return namespace(agreed).where(agreed, trails.least, NOBODY)
 
 

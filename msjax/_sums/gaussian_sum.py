@@ -93,7 +93,9 @@ class GaussianSum(Pytree):
             self.tiles,
             (*split(points), cutoff),
             mask,
-            tile=rates.queries,
+            tile=min(
+                max(rates.queries, 2 ** (rates.pairs // self.size).bit_length() // 2), rates.batch
+            ),
             seconds_per_row=work / rates.pairs_per_second,
             mesh=self.tiles.mesh,
         )

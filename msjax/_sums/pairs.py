@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache, partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -15,9 +15,10 @@ from .._arrays.namespace import Array, epsilon, matmul
 from .moments import LogSum, factors, from_moments
 from .tiles import Tiles
 
-# Moments about a tile's centre lose eps × width² to cancellation, and offsets from
-# it lose eps × width. A wider tile is summed about each query instead.
-WIDEST_FOR_PRODUCT, WIDEST_FOR_FUSED = 48.0, 512.0
+# Moments about a tile's centre lose eps × width² to cancellation. A wider tile than
+# this is summed about each query instead, which takes ten times as long.
+WIDEST = 48.0
+WRITTEN_OUT = 24  # Up to this dimension, a sum over columns is written out, and fuses.
 EXPONENT_RANGE = 55.0  # Sums scaled by a bound this loose still fit in float32.
 LARGEST_PASS = 2**26  # Numbers that one pass may hold in memory.
 
@@ -29,18 +30,32 @@ class Pairs(NamedTuple):
     queries: tuple[Float[Array, "d m"], ...]
     log_weights: Float[Array, " size"]
 
-    def offsets(self) -> list[Float[Array, "size m"]]:
-        """From each query to each source, by column. Written out, they fuse into one loop."""
-        parts = list(zip(self.sources, self.queries, strict=True))
-        columns = range(len(self.sources[0]))
-        return [sum(x[j][:, None] - q[j] for x, q in parts) for j in columns]
+    def offsets(self, columns: Any = slice(None)) -> Float[Array, "... size m"]:
+        """From each query to each source."""
+        parts = zip(self.sources, self.queries, strict=True)
+        return sum(x[columns, :, None] - q[columns, None, :] for x, q in parts)
 
     def exponents(self) -> Float[Array, "size m"]:
-        return self.log_weights[:, None] - squared_length(self.offsets()) / 2
+        return self.log_weights[:, None] - sum_of_squares(self.offsets, len(self.sources[0])) / 2
 
 
-def squared_length(columns: Array) -> Array:
-    return sum(column * column for column in columns)
+def sum_of_squares(offset: Callable[[Any], Array], d: int) -> Array:
+    """The sum of `offset(j)²` over the columns j."""
+    if d <= WRITTEN_OUT:
+        return sum(jnp.square(offset(j)) for j in range(d))
+    return lax.fori_loop(1, d, lambda j, total: total + offset(j) ** 2, offset(0) ** 2)
+
+
+def squared_gaps(
+    lower: Array, upper: Array, queries: Array, slack: Array
+) -> Float[Array, "tiles m"]:
+    """From each query, give or take its slack, to each box."""
+
+    def gap(j: Any) -> Array:
+        outside = jnp.maximum(lower[:, j, None] - queries[j], queries[j] - upper[:, j, None])
+        return jnp.maximum(outside - slack[j], 0)
+
+    return sum_of_squares(gap, len(queries))
 
 
 @cache
@@ -58,8 +73,7 @@ def _log_sum(
 ) -> LogSum:
     """Skips the tiles that add less than exp(-cutoff) of the sum to every query."""
     (d, m), tuning = high.shape, tiles.tuning
-    fused = d <= tuning.fused_columns
-    stored = max(1, min(tuning.group, LARGEST_PASS // (m * tuning.sources)))
+    group = max(1, min(tuning.group, LARGEST_PASS // (m * tuning.sources)))
     most, floor = _bounds(tiles, high)
 
     def whole(tile: Tiles) -> Pairs:
@@ -74,37 +88,32 @@ def _log_sum(
 
     # Far from the data the bounds say too little to scale by: find the largest term.
     loose = max_over_sample(most.max(0), tiles.mesh) - floor > EXPONENT_RANGE
-    floor = _fold(
-        tiles, needed(floor, loose), whole, _largest_term, jnp.maximum, tuning.group, floor
-    )
+    floor = _fold(tiles, needed(floor, loose), whole, _largest_term, jnp.maximum, group, floor)
     floor = max_over_sample(floor, tiles.mesh)
 
-    broad = (tiles.upper - tiles.lower).max(1) > (WIDEST_FOR_FUSED if fused else WIDEST_FOR_PRODUCT)
+    broad = (tiles.upper - tiles.lower).max(1) > WIDEST
     wide = needed(floor, broad[:, None] | (epsilon() * floor < -1))
     sums = jnp.zeros((len(factors(d, order)[0]), m), high.dtype)
-    form, group = (_fused, tuning.group) if fused else (_product, stored)
     sums = _fold(
         tiles,
         needed(floor, ~wide[:, None]),
         centred,
-        partial(form, order, floor),
+        partial(_product, order, floor),
         jnp.add,
         group,
         sums,
     )
     form = partial(_about_queries, order, floor)
-    sums = _fold(tiles, wide, whole, form, jnp.add, max(1, stored // d), sums)
+    sums = _fold(tiles, wide, whole, form, jnp.add, max(1, group // d), sums)
     return from_moments(floor, sum_over_sample(sums, tiles.mesh), d)
 
 
 def _bounds(tiles: Tiles, queries: Float[Array, "d m"]) -> tuple[Array, Array]:
     """The log of the most that each tile adds to each query, and of the least that one does."""
     slack = 2 * epsilon() * abs(queries)
-    columns = list(zip(tiles.lower.T, tiles.upper.T, tiles.centre.T, queries, slack, strict=True))
-    gaps = [jnp.maximum(a[:, None] - q, q - b[:, None]) - s for a, b, _, q, s in columns]
-    most = tiles.log_mass[:, None] - squared_length(jnp.maximum(gap, 0) for gap in gaps) / 2
+    most = tiles.log_mass[:, None] - squared_gaps(tiles.lower, tiles.upper, queries, slack) / 2
     # By Jensen's inequality, from the mean squared distance.
-    distance = squared_length(abs(centre[:, None] - q) + s for _, _, centre, q, s in columns)
+    distance = squared_gaps(tiles.centre, tiles.centre, queries, -slack)
     least = (tiles.log_mass - tiles.variance / 2)[:, None] - distance / 2
     return most, max_over_sample(least.max(0), tiles.mesh)
 
@@ -155,21 +164,12 @@ def _product(order: int, shift: Array, pairs: Pairs) -> Float[Array, "k m"]:
     return sums + u[i] * sums[j] + u[j] * (sums[i] + u[i] * sums[0]) if order else sums[:1]
 
 
-def _fused(order: int, shift: Array, pairs: Pairs) -> Float[Array, "k m"]:
-    """Moments about each query in one reduction, which a GPU keeps in registers."""
-    offsets, terms = pairs.offsets(), [jnp.exp(pairs.exponents() - shift)]
-    for i, j in list(zip(*factors(len(offsets), order), strict=True))[1:]:
-        terms.append(terms[i] * offsets[j - 1])
-    zeros = [np.zeros((), shift.dtype)] * len(terms)
-    return jnp.stack(lax.reduce(terms, zeros, partial(jax.tree.map, jnp.add), (0,)))
-
-
 def _about_queries(order: int, shift: Array, pairs: Pairs) -> Float[Array, "k m"]:
     """Moments about each query, with no cancellation however wide the tile is."""
     # Thousands of bandwidths out, rounding alone moves an exponent by more than its
     # range. That is divided away, so that the largest term neither overflows nor vanishes.
     terms = jnp.exp((pairs.exponents() - shift) / jnp.maximum(1, epsilon() * abs(shift)))
-    y = jnp.stack([jnp.ones_like(terms), *pairs.offsets()])
+    y = jnp.pad(pairs.offsets(), ((1, 0), (0, 0), (0, 0)), constant_values=1)
     i, j = factors(len(y) - 1, order)
     left, right = y[: i.max() + 1], y[: j.max() + 1]
     return jnp.einsum("ism,jsm->ijm", terms * left, right, precision="highest")[i, j]

@@ -195,8 +195,9 @@ def _merge(basins: Basins, least_drop: Array, least_weight: Array) -> tuple[Arra
         unseen = nodes.heights - height <= nodes.errors + error
         return to_higher(offer) & (unseen | (top - level < least_drop))
 
-    # A weight that rounding took just under the limit still meets it.
-    light = smallest_first(basins.weights, least_weight * (1 - 16 * epsilon()))
+    # A limit of 1 keeps every basin, whatever its rows weigh. Rounding decides nothing.
+    least_weight = xp.where(least_weight > 1, least_weight * (1 - 16 * epsilon()), 0)
+    light = smallest_first(basins.weights, least_weight)
     owner = xp.arange(len(basins.weights))
     for rule in (lambda _: basins.weights == 0, shallow, light):
         owner, _ = merge(edges, owner, rule)

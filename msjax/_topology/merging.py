@@ -35,6 +35,8 @@ def merge(edges: Edges, owner: Int[Array, " n"], rule: Rule) -> tuple[Array, Arr
     """
     xp, n, e = namespace(owner, *edges), len(owner), len(edges.valid)
     nodes = xp.arange(n)
+    if not e:
+        return owner, xp.full(n, -1)
 
     def round_(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         owner, exits, _ = state

@@ -10,7 +10,7 @@ from jaxtyping import Bool, Float, Int
 from .._arrays.batches import capacity, map_rows
 from .._arrays.devices import place, tuning
 from .._arrays.namespace import Array, float_type, namespace
-from .._sums.pairs import squared_length
+from .._sums.pairs import squared_gaps, sum_of_squares
 
 FAR = 1e37
 EXCLUDED = 3  # Groups that a query can rule out.
@@ -49,7 +49,7 @@ def nearest(
     xp = namespace(queries, mask)
     unused = [xp.full(len(queries), -1)] * (EXCLUDED - len(outside))
     rows = (queries, xp.stack([*outside, *unused], axis=1))
-    tile, row, found = map_rows(_nearest, among, rows, mask, tile=tuning().queries)
+    tile, row, found = map_rows(_nearest, among, rows, mask, tile=tuning().neighbours)
     return xp.where(found, tile * among.groups.shape[1] + row, -1)
 
 
@@ -58,10 +58,9 @@ def _nearest(among: Sites, queries: Float[Array, "d m"], outside: Int[Array, "3 
         groups = groups[:, None]
         return (groups == outside[0]) | (groups == outside[1]) | (groups == outside[2])
 
-    faces = zip(among.lower.T, among.upper.T, queries, strict=True)
-    gaps = [jnp.maximum(jnp.maximum(a[:, None] - q, q - b[:, None]), 0) for a, b, q in faces]
+    gaps = squared_gaps(among.lower, among.upper, queries, 0 * queries)
     useless = (among.least_group == among.most_group)[:, None] & ruled_out(among.most_group)
-    bounds = jnp.where(useless, np.inf, squared_length(gaps)).min(1)
+    bounds = jnp.where(useless, np.inf, gaps).min(1)
     bounds, queue = lax.sort_key_val(bounds, jnp.arange(len(bounds), dtype=np.int32))
     size = among.groups.shape[1]
 
@@ -76,7 +75,7 @@ def _nearest(among: Sites, queries: Float[Array, "d m"], outside: Int[Array, "3 
 
     def visit(state: tuple[Array, ...]) -> tuple[Array, ...]:
         best, best_at, at, _, points, groups = state
-        distance = squared_length(x[:, None] - q for x, q in zip(points, queries, strict=True))
+        distance = sum_of_squares(lambda j: points[j][:, None] - queries[j], len(queries))
         distance = jnp.where((groups < 0)[:, None] | ruled_out(groups), FAR, distance + 1e-30)
         # The row rides in the last bits of the distance, so that one minimum finds both.
         marked = (

@@ -19,7 +19,7 @@ def test_values_equal_scipy_with_weights_and_a_matrix(blobs):
 
 
 @pytest.mark.parametrize("bandwidth", [0.2, [0.1, 0.3], COVARIANCE])
-def test_the_shortcut_equals_plain_autodiff(blobs, bandwidth):
+def test_the_shortcut_equals_plain_autodiff(blobs, bandwidth, float64):
     covariance = bandwidth if np.ndim(bandwidth) == 2 else np.eye(2) * np.square(bandwidth)
 
     def plain(x):
@@ -28,7 +28,7 @@ def test_the_shortcut_equals_plain_autodiff(blobs, bandwidth):
     ours, points = msjax.kde(blobs, bandwidth), blobs[:20] + 0.05
     for method, function in ((ours.gradient, jax.grad(plain)), (ours.hessian, jax.hessian(plain))):
         expected = jax.jit(jax.vmap(function))(points)
-        np.testing.assert_allclose(method(points), expected, atol=2e-5 * abs(expected).max())
+        np.testing.assert_allclose(method(points), expected, atol=1e-11 * abs(expected).max())
 
 
 @pytest.mark.parametrize("distance", [100, 1e4, 1e7])

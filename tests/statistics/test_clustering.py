@@ -28,13 +28,19 @@ def test_two_points_have_two_modes_below_a_bandwidth_of_one(h):
     np.testing.assert_allclose(result.persistence, [np.inf, density[0] - density[1]], atol=1e-7)
 
 
-@pytest.mark.parametrize("h", [1, 1.01, 5])
+@pytest.mark.parametrize("h", [1.01, 5])
 def test_two_points_have_one_mode_from_a_bandwidth_of_one(h):
     np.testing.assert_allclose(msjax.mode_clustering([-1, 1], h).modes, [[0]], atol=1e-3)
 
 
+def test_the_flat_mode_at_a_bandwidth_of_one_is_single():
+    # Its gradient is -x³/3, which float32 cannot tell from 0 within about 0.01.
+    np.testing.assert_allclose(msjax.mode_clustering([-1, 1], 1).modes, [[0]], atol=0.02)
+
+
 def test_float64_tells_closer_modes_apart(float64):
     assert msjax.mode_clustering([-1, 1], 0.99999).count == 2
+    np.testing.assert_allclose(msjax.mode_clustering([-1, 1], 1).modes, [[0]], atol=1e-3)
 
 
 @pytest.mark.parametrize("rows", [1, 50])
@@ -124,7 +130,7 @@ def test_a_new_point_goes_to_its_basin_and_not_to_the_nearest_mode():
 
 def test_a_new_point_at_an_unseen_mode_takes_the_nearest_label():
     corners = np.array([[0, 1], [-(0.75**0.5), -0.5], [0.75**0.5, -0.5]])
-    result = msjax.mode_clustering(corners, 0.71, min_size=1)  # A fourth mode lies in the middle.
+    result = msjax.mode_clustering(corners, 0.73, min_size=1)  # A fourth mode lies in the middle.
     assert np.linalg.norm(msjax.flow(result.field, 0.02 * corners).destinations) < 1e-2
     np.testing.assert_array_equal(result.predict(0.02 * corners), result.labels)
     assert result.count == 3

@@ -40,7 +40,7 @@ def test_groups_a_billion_bandwidths_apart_keep_their_digits(bent):
 def test_the_tiles_of_a_gpu_give_the_same_sums_and_labels(bent, monkeypatch):
     data = np.r_[bent(1500, 2), [[1e6, 0]]]
     usual = msjax.mode_clustering(data, 0.5)
-    small = dict(queries=64, sources=128, group=5, rows=128, batch=512)
+    small = dict(queries=64, pairs=2**19, sources=128, group=5, neighbours=64, rows=128, batch=512)
     monkeypatch.setattr(devices, "CPU", devices.GPU._replace(**small))
     density = msjax.kde(data, 0.5)
     assert_equals_dense(density, density.points[::10] + 0.3)
