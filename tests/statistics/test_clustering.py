@@ -3,7 +3,6 @@ import pickle
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -173,6 +172,7 @@ def test_simplify_equals_a_new_call(blobs):
 
 
 def test_frames_lists_and_integers_give_the_same_result(blobs):
+    pl = pytest.importorskip("polars")
     scores = np.round(blobs * 50 + 60).astype(np.uint8)
     expected = msjax.mode_clustering(scores.astype(float))
     frame = pd.DataFrame(scores, columns=["a", "b"])
