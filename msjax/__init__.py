@@ -7,14 +7,21 @@ from ._fields.field import Field
 from ._fields.function import field
 from ._flow.flows import Flow, flow, flow_lines
 from ._statistics.clustering import Clustering, mode_clustering
+from ._topology.boundary import Boundary, boundary
 from ._topology.complex import MorseSmale, morse_smale
+from ._topology.saddles import Saddles, saddles
+from ._topology.stability import Stability, projected_hessian, stability
 
 __all__ = [
+    "Boundary",
     "Clustering",
     "Density",
     "Field",
     "Flow",
     "MorseSmale",
+    "Saddles",
+    "Stability",
+    "boundary",
     "datasets",
     "field",
     "flow",
@@ -22,5 +29,8 @@ __all__ = [
     "kde",
     "mode_clustering",
     "morse_smale",
+    "projected_hessian",
+    "saddles",
     "select_bandwidth",
+    "stability",
 ]

@@ -4,6 +4,7 @@ Host input comes out as float64 NumPy arrays, which may be views: never write to
 them. Traced input stays as it is, and its values are checked when the program runs.
 """
 
+import math
 import numbers
 import os
 from typing import Any, NamedTuple
@@ -61,6 +62,21 @@ def as_queries(points: Any, d: int, expected: Columns, name: str = "points") -> 
             f"Pass an array of shape (m, {d}), one row for each point."
         )
     return _finite(values, name, columns), single
+
+
+def as_normals(normals: Any, m: int, d: int, single: bool) -> tuple[Float[Array, "m d k"], bool]:
+    """A basis for each of m points, and whether each came as one vector."""
+    values, _ = _as_numbers(normals, "normals")
+    values = values[None] if single and values.ndim < 3 and values.shape != (1, d) else values
+    values = values.reshape(m, 1) if d == 1 and values.shape == (m,) else values
+    if values.shape[:2] != (m, d) or values.ndim > 3 or not 0 < math.prod(values.shape[2:]) <= d:
+        raise ValueError(
+            f"`normals` has shape {values.shape}, for {m} points in {d} dimensions. "
+            f"Pass ({m}, {d}), or ({m}, {d}, k) for k normals at each point."
+        )
+    bases = _finite(values, "normals").reshape(m, d, math.prod(values.shape[2:]))
+    nonzero = (bases != 0).any(1).all(1)
+    return require(bases, nonzero, "normals", "is 0", "Pass directions."), values.ndim == 2
 
 
 def as_weights(weights: Any, n: int) -> Float[Array, " n"]:

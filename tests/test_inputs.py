@@ -12,7 +12,10 @@ CASES = [
     (lambda: kde([[0, 1], [2, np.nan]]), r"`data` is NaN.* row 1, column 1\. Drop"),
     (lambda: kde(FRAME.assign(b=[0, 1, np.inf, 3])), r"`data` .*infinite at row 2, column 'b'"),
     (lambda: kde(FRAME.assign(a=pd.array([1, None, 2, 3]))), r"missing.* row 1, column 'a'"),
-    (lambda: kde(pytest.importorskip("polars").DataFrame({"a": [1, 2, None]})), r"missing.* row 2, column 'a'"),
+    (
+        lambda: kde(pytest.importorskip("polars").DataFrame({"a": [1, 2, None]})),
+        r"missing.* row 2, column 'a'",
+    ),
     (lambda: kde(np.ma.masked_equal([1, 2, 3], 3)), r"missing.* row 2"),
     (lambda: kde([1, None]), r"missing.* row 1"),
     (lambda: kde([]), r"`data` has no rows"),

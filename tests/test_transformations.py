@@ -85,5 +85,7 @@ def test_the_program_lowers_for_cuda_with_its_tiles(monkeypatch):
     exported = jax.export.export(jax.jit(run), platforms=["cuda"])(
         jax.ShapeDtypeStruct((200_000, 4), "f4")
     )
-    products = [line for line in exported.mlir_module().splitlines() if "stablehlo.dot_general" in line]
+    products = [
+        line for line in exported.mlir_module().splitlines() if "stablehlo.dot_general" in line
+    ]
     assert products and all("HIGHEST" in line for line in products)

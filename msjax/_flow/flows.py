@@ -1,7 +1,7 @@
 """The public flows: where each point ends, and the curve that takes it there."""
 
 import warnings
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
@@ -13,10 +13,7 @@ from .._arrays.namespace import (
     constant,
     for_call,
     namespace,
-    running_maximum,
-    scatter,
     search,
-    squared_norm,
     take,
     unsort,
 )
@@ -24,10 +21,11 @@ from .._arrays.pytree import Pytree
 from .._fields.field import Field, as_field
 from .._inputs import as_choice, as_count, as_queries, check_memory
 from .._sums.gaussian_sum import Accuracy
+from .curves import trace_curves
 from .extrema import identify
 from .implicit import differentiable
 from .landscape import Landscape, landscape
-from .loop import Flows, follow, start_flows
+from .loop import follow, start_flows
 
 STEPS_PER_FLOW = 8  # A guess, to weigh a grid against the exact sum.
 
@@ -88,7 +86,7 @@ def flow_lines(
         4 * starts.size * n_points, "The curves", "Lower `n_points`, or pass fewer points."
     )
     with progress.reporting("flow_lines"):
-        curves, converged = search(trace_curves, land, starts, n_points)
+        curves, converged = search(trace_curves, land.precise(), starts, n_points)
     warn_unless(converged)
     return constant(f.frame.to_data(curves))
 
@@ -122,49 +120,3 @@ def _destinations(land: Landscape, starts: Array) -> tuple[Array, Array, Array, 
     ends = xp.where(arrived[:, None], found.points, flows.position)
     heights = xp.where(arrived, found.heights, flows.height)
     return unsort((ends, heights, arrived, flows.steps), order)
-
-
-class _Curve(NamedTuple):
-    here: Float[Array, "m d"]  # The position that the next step will check.
-    arc: Float[Array, " m"]  # The length so far.
-    spacing: Float[Array, " m"]
-    vertices: Float[Array, "m k d"]
-    seen: Bool[Array, "m k"]
-
-
-def trace_curves(land: Landscape, starts: Array, count: int) -> tuple[Array, Array]:
-    """Follow each flow twice: to measure it, then in steps short enough to meet every vertex."""
-    xp, (m, d) = namespace(starts), starts.shape
-    everyone = xp.ones(m, bool)
-
-    def watch(flows: Flows, accepted: Array) -> tuple[Flows, Array]:
-        curve, size = flows.notes, flows.notes.seen.shape[1]
-        slots = xp.arange(len(accepted)) * size + xp.minimum(curve.arc / curve.spacing, size - 1)
-        slots = slots.astype(int)
-        new = accepted & ~curve.seen.ravel()[slots]
-        vertices = scatter(curve.vertices.reshape(-1, d), slots, curve.here, where=new)
-        seen = scatter(curve.seen.ravel(), slots, True, where=new)
-        arc = curve.arc + xp.sqrt(squared_norm(flows.position - curve.here)) * (2 * accepted - 1)
-        notes = _Curve(
-            flows.position,
-            xp.maximum(arc, 0),
-            curve.spacing,
-            vertices.reshape(curve.vertices.shape),
-            seen.reshape(curve.seen.shape),
-        )
-        return flows._replace(notes=notes), accepted & False
-
-    def run(spacing: Array, size: int) -> Flows:
-        blank = xp.zeros((m, size, d), starts.dtype), xp.zeros((m, size), bool)
-        notes = _Curve(starts.copy(), xp.zeros(m, starts.dtype), spacing, *blank)
-        flows = start_flows(starts, notes, longest=0.9 * spacing)
-        return follow(land, flows, everyone, polish=True, watch=watch, most_steps=4000 + 4 * size)
-
-    land = land.precise()
-    length = run(xp.full(m, 1e30, starts.dtype), 1).notes.arc
-    flows = run(xp.maximum(length / (count - 1), 1e-3), count)
-    vertices, seen = flows.notes.vertices, flows.notes.seen
-    # A vertex that was stepped over repeats the one before. The last is the extremum.
-    latest = running_maximum(xp.arange(m * count) * seen.ravel())
-    vertices = take(vertices.reshape(-1, d), latest).reshape(m, count, d)
-    return xp.concatenate([vertices[:, :-1], flows.position[:, None]], axis=1), flows.converged

@@ -45,6 +45,23 @@ class Landscape(Pytree):
         u = self.field.frame.skew(z)
         return u - self.lower, self.upper - u
 
+    def touching(self, z: Float[Array, "m d"]) -> Bool[Array, "m d"]:
+        """The columns on whose faces each point lies."""
+        return namespace(z).minimum(*self.room(z)) < touching_distance()
+
+    def along(self, faces: Bool[Array, "m d"]) -> Float[Array, "m d d"]:
+        """The projector onto the directions that run along all of these faces."""
+        xp, normals = namespace(faces), self.field.frame.normals
+        identity = xp.eye(faces.shape[1])
+        if normals is None:
+            return identity * ~faces[:, None]
+        rows = normals * faces[..., None]
+        gram = matmul(rows, rows.swapaxes(1, 2)) + identity * ~faces[:, None]
+        return identity - matmul(rows.swapaxes(1, 2), xp.linalg.solve(gram, rows))
+
+    def reversed(self) -> "Landscape":
+        return dataclasses.replace(self, sign=-self.sign)
+
     def clip(self, z: Float[Array, "m d"]) -> Float[Array, "m d"]:
         xp, frame = namespace(z, self.lower, self.upper), self.field.frame
         u = frame.skew(z)

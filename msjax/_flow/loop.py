@@ -22,13 +22,14 @@ from .._arrays.namespace import (
     take,
 )
 from .landscape import Landscape
-from .step import Memory, step
+from .step import Memory, Settings, step
 
 FIRST_RADIUS = 0.5
 # The error to aim for in one step. Flows toward a density's mass converge and forget their
 # errors; flows away from it fan out and magnify them. Other fields have some of each.
 # `method="exact"` aims for a third of these.
 STEP_ERROR = {1: 0.02, 0: 0.005, -1: 0.001}
+TIGHT_STEP_ERROR = 1e-4  # Where the path itself is wanted, and not only its end.
 
 
 class Flows(NamedTuple):
@@ -79,21 +80,25 @@ def follow(
     polish: bool = False,
     watch: Watcher | None = None,
     most_steps: Array = None,
+    step_error: float | None = None,
+    any_index: bool = False,
 ) -> Flows:
     """Climb until each flow arrives: near enough to tell where, or with `polish`, to rounding."""
     xp, d = namespace(mask), flows.position.shape[1]
     # The last step is a Newton step, which squares the error that is left.
     tolerance = epsilon() ** 0.5 if polish else resolution() / 2
+    step_error = step_error or STEP_ERROR[land.toward_mass] / (3 if land.exact else 1)
+    settings = Settings(float(land.sign), step_error, any_index, land.field.frame.normals)
     if most_steps is None:
         most_steps = 500 + 4 * xp.minimum((land.upper - land.lower).sum(), 1000)
 
     def round_(state: tuple[Flows, Array]) -> tuple[Flows, Array]:
         flows, active = state
         rows, real = select(active)
-        moved, accepted, sound = _advance(land, take(flows, rows), real, tolerance)
+        moved, accepted, sound = _advance(land, settings, take(flows, rows), real, tolerance)
         stop = moved.converged | ~sound | (moved.steps >= most_steps)
         if watch is not None:
-            moved, enough = watch(moved, accepted)
+            moved, enough = watch(moved, accepted & real)
             stop = stop | enough
         if xp is np:
             progress.advance(int(stop.sum()))
@@ -108,7 +113,7 @@ def follow(
 
 
 def _advance(
-    land: Landscape, flows: Flows, real: Array, tolerance: float
+    land: Landscape, settings: Settings, flows: Flows, real: Array, tolerance: float
 ) -> tuple[Flows, Bool[Array, " m"], Bool[Array, " m"]]:
     """Evaluate and step once. Also says which points were on course, and which are finite."""
     xp, z = namespace(real), flows.position
@@ -117,12 +122,10 @@ def _advance(
     # A position that is itself rounded can come no nearer than that.
     tolerances = tolerance + 2 * xp.finfo(z.dtype).eps * xp.sqrt(squared_norm(z))
     rows = (jet.gradient, jet.curvature, jet.gradient_error, jet.reach, *land.room(z), tolerances)
-    step_error = STEP_ERROR[land.toward_mass] / (3 if land.exact else 1)
-    shared = (float(land.sign), step_error, land.field.frame.normals)
     d = z.shape[1]
     tile = max(8, min(tuning().rows, tuning().rows * 256 // d**2))
     new = map_rows(
-        step, shared, (*rows, flows.memory), real, tile=tile, seconds_per_row=d**3 * 2e-9
+        step, settings, (*rows, flows.memory), real, tile=tile, seconds_per_row=d**3 * 2e-9
     )
     sound = xp.isfinite(height + squared_norm(jet.gradient * 0) + squared_norm(new.move))
     moved = Flows(

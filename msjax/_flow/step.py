@@ -27,6 +27,13 @@ LOG_TIMES = (-20.0, 20.0)  # The range of log τ, with the largest derivative sc
 BISECTIONS = 14
 
 
+class Settings(NamedTuple):
+    sign: float  # Climb this times the field.
+    error: float  # The correction to aim for, across the path.
+    any_index: bool  # Whether a search is for the nearest critical point, and not for a pass.
+    normals: Float[Array, "d d"] | None
+
+
 class Memory(NamedTuple):
     """What a flow carries from one step to the next."""
 
@@ -47,7 +54,7 @@ class Step(NamedTuple):
 
 
 def step(
-    shared: tuple[Array, Array, Float[Array, "d d"] | None],
+    settings: Settings,
     gradient: Float[Array, "d m"],
     curvature: Float[Array, "d d m"],
     noise: Float[Array, " m"],
@@ -57,11 +64,8 @@ def step(
     tolerance: Float[Array, " m"],
     memory: Memory,
 ) -> Step:
-    """Climb `sign` × the field, aiming for corrections of the size `error`.
-
-    A flow arrives once all that is left of it is shorter than `tolerance`.
-    """
-    sign, error, normals = shared
+    """A flow arrives once all that is left of it is shorter than `tolerance`."""
+    sign, error, any_index, normals = settings
     size = jnp.maximum(
         jnp.maximum(abs(gradient).max(0), abs(curvature).max((0, 1))), np.finfo(noise.dtype).tiny
     )
@@ -90,7 +94,9 @@ def step(
 
     pull = _into(axes, _out_of(free, gradient)) + rates * correction
     rising = rates > 50 * noise + 8 * epsilon()
-    pull, turned, across = _turn_for_pass(pull, rates, axes, rising, memory.across)
+    aimed, turned, across = _turn_for_pass(pull, rates, axes, rising, memory.across)
+    pull = jnp.where(any_index, jnp.where(rates > 0, -pull, pull), aimed)
+    turned = jnp.where(any_index, -abs(rates), turned)
     # Rounding must not move a point, except to tip it off a saddle, always the same way.
     lean = _into(axes, generic_directions(len(pull), 1) - 4 * outward)
     least = jnp.maximum(noise, epsilon() * rates)

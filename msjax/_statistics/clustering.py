@@ -14,10 +14,11 @@ from .._fields.density import Density, kde
 from .._fields.field import derivatives
 from .._flow.flows import warn_unless
 from .._flow.landscape import landscape
-from .._inputs import as_capacity, as_number, as_queries, check_memory, check_reach
+from .._inputs import as_capacity, as_choice, as_number, as_queries, check_memory, check_reach
 from .._summaries import summary
 from .._topology.basins import (
     Basins,
+    Side,
     extreme_level,
     find_basins,
     nodes_reached,
@@ -63,6 +64,10 @@ class Clustering(Pytree):
     def bandwidth(self) -> Array:
         """One for each column, or the covariance if it was given as a matrix."""
         return self.field.bandwidth
+
+    def _side(self, side: str) -> Side:
+        as_choice(side, "side", ("descending",))
+        return Side(self._basins, self._label_of_node)
 
     def predict(self, points: Any) -> Int[Array, " m"]:
         """The cluster that each point's ascent reaches, which need not have the nearest mode."""

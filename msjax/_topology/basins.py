@@ -55,6 +55,20 @@ class Basins(Pytree):
         return Edges(self.passes.ends, self.passes.valid)
 
 
+SIDES = ("descending", "ascending")
+
+
+class Side(NamedTuple):
+    """The descending or the ascending manifolds of a result."""
+
+    basins: Basins
+    label_of_node: Int[Array, " k+1"]
+
+    def labels(self, nodes: Int[Array, "*m"]) -> Int[Array, "*m"]:
+        """The merged label of each node. One that is unknown, or -1, gets -1."""
+        return self.label_of_node[namespace(nodes).minimum(nodes, len(self.label_of_node) - 1)]
+
+
 class Survivors(NamedTuple):
     """The extrema that are left after merging, in the data's units."""
 
@@ -80,13 +94,13 @@ def find_basins(
     return Basins(land, *found, constant(starts), order, labels)  # pyright: ignore
 
 
-def _rough(land: Landscape, starts: Array) -> Landscape:
+def roughly(land: Landscape, starts: Array) -> Landscape:
     """Trails leave about one evaluation for each start, and fewer as they grow denser."""
     return land.tuned(min(6 * len(starts), 4000 + len(starts)), Accuracy.FLOW)
 
 
 def _find(land: Landscape, starts: Array, weights: Array, raw: int) -> tuple[Any, ...]:
-    xp, rough = namespace(starts), _rough(land, starts)
+    xp, rough = namespace(starts), roughly(land, starts)
     extrema, labels, flowed = label_starts(rough, starts)
     if len(extrema.valid) > MOST_EXTREMA and xp is np:
         raise ValueError(f"There are more than {MOST_EXTREMA:,} extrema. Raise the bandwidth.")
@@ -209,7 +223,7 @@ def nodes_reached(basins: Basins, z: Float[Array, "m d"]) -> tuple[Array, Bool[A
 
     def run(basins: Basins, z: Array) -> tuple[Array, Array]:
         xp, order = namespace(z), spatial_order(z)
-        ids = label_starts(_rough(basins.land, z), take(z, order), basins.nodes)[1]
+        ids = label_starts(roughly(basins.land, z), take(z, order), basins.nodes)[1]
         return unsort((xp.where(ids < len(basins.weights), ids, -1), ids >= 0), order)
 
     return search(run, basins, z) if len(z) else (z[:, 0].astype(int), z[:, 0] > 0)

@@ -11,10 +11,12 @@ from .._arrays.pytree import Pytree, static
 from .._fields.field import Field, as_field
 from .._flow.flows import warn_unless
 from .._flow.landscape import landscape
-from .._inputs import as_capacity, as_count, as_number, as_queries, is_exact
+from .._inputs import as_capacity, as_choice, as_count, as_number, as_queries, is_exact
 from .._summaries import summary
 from .basins import (
+    SIDES,
     Basins,
+    Side,
     extreme_level,
     find_basins,
     nodes_reached,
@@ -67,6 +69,10 @@ class MorseSmale(Pytree):
     @property
     def field(self) -> Field:
         return self._sides[0].land.field
+
+    def _side(self, side: str) -> Side:
+        k = SIDES.index(as_choice(side, "side", SIDES))
+        return Side(self._sides[k], self._labels_of_nodes[k])
 
     def predict(self, points: Any) -> Int[Array, " m"]:
         """The cell of each new point, by its flows. In an unseen cell, the nearest point's."""

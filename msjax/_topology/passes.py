@@ -17,7 +17,7 @@ from .._arrays.namespace import (
     take,
 )
 from .._flow.extrema import Extrema, group, identify
-from .._flow.landscape import Landscape, touching_distance
+from .._flow.landscape import Landscape
 from .._flow.loop import follow, resolution, start_flows
 from .chords import Landmarks, find_chords
 
@@ -82,7 +82,7 @@ def _ways_out(land: Landscape, extrema: Extrema) -> tuple[Array, Array, Array]:
     xp, d = namespace(extrema.points), extrema.points.shape[1]
     jet = land.field.jet(extrema.points, extrema.valid)
     # Off a face, the way out is along its normal.
-    held = xp.minimum(*land.room(extrema.points)) < touching_distance()
+    held = land.touching(extrema.points)
     curvature = xp.nan_to_num(land.sign * jet.curvature * (~held[:, None] & ~held[..., None]))
     steepness = xp.nan_to_num(abs(jet.gradient) * held)
     axes = xp.linalg.eigh(curvature - xp.eye(d) * steepness[:, None])[1][..., -WAYS_OUT:]

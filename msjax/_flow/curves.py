@@ -1,0 +1,65 @@
+"""Flows as polylines."""
+
+from typing import Any, NamedTuple
+
+from jaxtyping import Bool, Float
+
+from .._arrays.namespace import Array, namespace, running_maximum, scatter, squared_norm, take
+from .landscape import Landscape
+from .loop import TIGHT_STEP_ERROR, Flows, follow, start_flows
+
+
+class _Curve(NamedTuple):
+    here: Float[Array, "m d"]  # The position that the next step will check.
+    arc: Float[Array, " m"]  # The length so far.
+    spacing: Float[Array, " m"]
+    vertices: Float[Array, "m k d"]
+    seen: Bool[Array, "m k"]
+
+
+def trace_curves(
+    land: Landscape, starts: Array, count: int, mask: Array = None, leave_at_face: bool = False
+) -> tuple[Array, Array]:
+    """Follow each flow twice: to measure it, then in steps short enough to meet every vertex."""
+    xp, (m, d) = namespace(starts), starts.shape
+    mask = xp.ones(m, bool) if mask is None else mask
+
+    def watch(flows: Flows, accepted: Array) -> tuple[Flows, Array]:
+        curve, size = flows.notes, flows.notes.seen.shape[1]
+        slots = xp.arange(len(accepted)) * size + xp.minimum(curve.arc / curve.spacing, size - 1)
+        slots = slots.astype(int)
+        new = accepted & ~curve.seen.ravel()[slots]
+        vertices = scatter(curve.vertices.reshape(-1, d), slots, curve.here, where=new)
+        seen = scatter(curve.seen.ravel(), slots, True, where=new)
+        arc = curve.arc + xp.sqrt(squared_norm(flows.position - curve.here)) * (2 * accepted - 1)
+        notes = _Curve(
+            flows.position,
+            xp.maximum(arc, 0),
+            curve.spacing,
+            vertices.reshape(curve.vertices.shape),
+            seen.reshape(curve.seen.shape),
+        )
+        leaves = (
+            accepted
+            & leave_at_face
+            & (land.touching(curve.here) & (land.upper > land.lower)).any(1)
+        )
+        position = xp.where(leaves[:, None], curve.here, flows.position)
+        return flows._replace(
+            position=position, converged=flows.converged & ~leaves, notes=notes
+        ), leaves
+
+    def run(spacing: Array, size: int) -> Flows:
+        blank = xp.zeros((m, size, d), starts.dtype), xp.zeros((m, size), bool)
+        notes = _Curve(starts.copy(), xp.zeros(m, starts.dtype), spacing, *blank)
+        flows = start_flows(starts, notes, longest=0.9 * spacing)
+        options: Any = dict(watch=watch, most_steps=4000 + 4 * size, step_error=TIGHT_STEP_ERROR)
+        return follow(land, flows, mask, polish=True, **options)
+
+    length = run(xp.full(m, 1e30, starts.dtype), 1).notes.arc
+    flows = run(xp.maximum(length / (count - 1), 1e-3), count)
+    vertices, seen = flows.notes.vertices, flows.notes.seen
+    # A vertex that was stepped over repeats the one before. The last is the extremum.
+    latest = running_maximum(xp.arange(m * count) * seen.ravel())
+    vertices = take(vertices.reshape(-1, d), latest).reshape(m, count, d)
+    return xp.concatenate([vertices[:, :-1], flows.position[:, None]], axis=1), flows.converged

@@ -1,0 +1,189 @@
+"""Points on the boundaries between manifolds, with their normals."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+
+from .._arrays import progress
+from .._arrays.keys import even_points, spatial_order
+from .._arrays.namespace import (
+    Array,
+    concatenate,
+    constant,
+    matmul,
+    namespace,
+    repeat,
+    search,
+    select,
+    squared_norm,
+    take,
+)
+from .._arrays.pytree import Pytree
+from .._flow.curves import trace_curves
+from .._flow.extrema import identify
+from .._flow.loop import TIGHT_STEP_ERROR, follow, start_flows
+from .._inputs import as_count, check_memory
+from .basins import Side, nodes_reached
+from .neighbours import nearest, sites
+from .passes import Passes
+from .saddles import separating_saddles, side_of
+from .transport import normals_by_flow, unit
+
+OFFSET = 0.01  # Bandwidths from a saddle, within which its boundary is as good as flat.
+CROWDED = 0.1  # Bandwidths from an extremum, within which a curve is left out.
+BISECTIONS = 16
+WIDEST_BRACKET = 1e-3
+
+
+class Boundary(Pytree):
+    """The result of `boundary`.
+
+    Attributes:
+        points: points on the boundary.
+        normals: unit normals there, toward the second of `between`.
+        between: the two maxima, or minima, on either side, the lower number first.
+        curves: in two dimensions, the curve that each point is on, which is the number of
+            its saddle. A curve's points are consecutive and in order. Otherwise -1.
+        count: the number of points. In a traced call, later rows are padding.
+    """
+
+    points: Float[Array, "m d"]
+    normals: Float[Array, "m d"]
+    between: Int[Array, "m 2"]
+    curves: Int[Array, " m"]
+    count: Any
+
+    def __repr__(self) -> str:
+        return f"<Boundary of {self.count} points>"
+
+
+class Samples(NamedTuple):
+    """Boundary points in the field's frame."""
+
+    points: Float[Array, "m d"]
+    normals: Float[Array, "m d"]
+    between: Int[Array, "m 2"]
+    curves: Int[Array, " m"]
+    valid: Bool[Array, " m"]
+
+
+def boundary(
+    ms: Any, side: str = "descending", n_points: int = 512, *, max_saddles: int | None = None
+) -> Boundary:
+    """About `n_points` points on the boundaries between manifolds, to 1e-3 bandwidths.
+
+    On a line these are the saddles. In the plane they are curves, traced from each saddle.
+    Otherwise they are found by bisection between points with different labels. They
+    carry no derivatives.
+
+    Args:
+        ms: the result of `morse_smale`, or of `mode_clustering` for its descending side.
+        side: `"descending"` for the boundary between maxima, `"ascending"` between minima.
+        n_points: how many points to aim for.
+        max_saddles: needed under `jit` or `vmap` in one or two dimensions, as in `saddles`.
+    """
+    manifolds, n_points = side_of(ms, side), as_count(n_points, "n_points")
+    xp, frame = namespace(manifolds.label_of_node), manifolds.basins.land.field.frame
+    d = len(frame.scale)
+    check_memory(20 * n_points * d * d, "The boundary", "Lower `n_points`.")
+    with progress.reporting("boundary"):
+        if d > 2:
+            found = search(bisected, manifolds, n_points)
+        else:
+            found = search(
+                _traced, manifolds, separating_saddles(manifolds, max_saddles)[0], n_points
+            )
+    rows, real = select(found.valid)
+    found = take(found, rows)
+    return Boundary(
+        constant(frame.to_data(found.points)) * real[:, None],
+        constant(unit(matmul(found.normals, frame.jacobian.T))) * real[:, None],
+        xp.where(real[:, None], found.between, -1),
+        xp.where(real, found.curves, -1),
+        len(rows) if xp is np else real.sum(),
+    )
+
+
+def _traced(manifolds: Side, saddles: Passes, n_points: int) -> Samples:
+    """Run against the flow from both sides of each saddle, to an extremum or a face."""
+    land = manifolds.basins.land.precise()
+    xp, (s, d) = namespace(saddles.points), saddles.points.shape
+    if d == 1 or not s:
+        return Samples(saddles.points, saddles.across, saddles.ends, xp.full(s, -1), saddles.valid)
+
+    def turned(vectors: Array) -> Array:
+        return xp.stack([-vectors[..., 1], vectors[..., 0]], axis=-1)
+
+    sides = np.array([-1, 1])[:, None, None]
+    starts = (saddles.points + sides * OFFSET * turned(saddles.across)).reshape(-1, 2)
+    inside = xp.tile(saddles.valid, 2) & (xp.minimum(*land.room(starts)) > 0).all(1)
+    count = max(3, n_points // max(int(inside.sum()) if xp is np else 2 * s, 1))
+    vertices, converged = trace_curves(land.reversed(), land.clip(starts), count, inside, True)
+    # The gradient is the tangent, except close to an extremum, where every flow ends.
+    crowded = squared_norm(vertices - vertices[:, -1:]) < CROWDED**2
+    valid = inside[:, None] & ~(converged[:, None] & crowded)
+    tangents = land.sign * land.field.jet(vertices.reshape(-1, 2), valid.ravel()).gradient
+    normals = sides[..., None] * turned(unit(tangents)).reshape(2, s, count, 2)
+
+    def joined(branches: Array, middle: Array) -> Array:
+        """Each curve runs in along one branch, through its saddle, and out along the other."""
+        branches = branches.reshape(2, s, count, *middle.shape[1:])
+        whole = xp.concatenate([branches[0, :, :0:-1], middle[:, None], branches[1, :, 1:]], axis=1)
+        return whole.reshape(-1, *middle.shape[1:])
+
+    curves = xp.repeat(xp.arange(s), 2 * count - 1)
+    points, normals = joined(vertices, saddles.points), joined(normals, saddles.across)
+    return Samples(points, normals, saddles.ends[curves], curves, joined(valid, saddles.valid))
+
+
+def labels_reached(manifolds: Side, z: Float[Array, "m d"], mask: Bool[Array, " m"]) -> Array:
+    """The merged label that each start reaches, by a flow that is close to the true one all along."""
+    land = manifolds.basins.land.precise()
+    flows = follow(land, start_flows(z), mask, step_error=TIGHT_STEP_ERROR)
+    return manifolds.labels(
+        identify(land, manifolds.basins.nodes, flows.position, flows.converged)[1]
+    )
+
+
+def bisected(manifolds: Side, n_points: int) -> Samples:
+    """Close in on the boundary along chords that cross it, among the starts and all over the box."""
+    basins = manifolds.basins
+    land, marks = basins.land.precise(), basins.marks
+    xp, d = namespace(marks.points), marks.points.shape[1]
+    share = even_points(n_points, d)
+    fill = land.field.frame.unskew(land.lower * (1 - share) + land.upper * share)
+    points, nodes = concatenate(
+        (marks.points, marks.labels), (fill, nodes_reached(basins, fill)[0])
+    )
+    labels = manifolds.labels(nodes)
+    # Half of the chords set out from landmarks, evenly along their order, if there are enough.
+    known = (marks.labels >= 0).sum()
+    own = xp.minimum(known, n_points // 2)
+    turn = xp.arange(n_points)
+    rows = xp.where(
+        turn < own, (turn * (known / xp.maximum(own, 1))).astype(int), len(marks.labels) + turn
+    )
+    order = spatial_order(points)
+    others = nearest(
+        sites(points[order], labels[order]), points[rows], labels[rows] >= 0, labels[rows]
+    )
+    valid, a, b = others >= 0, points[rows], take(points, take(order, others))
+    first, second = (labels_reached(manifolds, end, valid) for end in (a, b))
+    valid = valid & (first >= 0) & (first != second)
+
+    def halve(_: Array, state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        a, b, second = state
+        middle, wide = (a + b) / 2, valid & (squared_norm(b - a) > (WIDEST_BRACKET / 4) ** 2)
+        label = labels_reached(manifolds, middle, wide)
+        left, right = wide & (label == first), wide & (label != first)
+        a, b = xp.where(left[:, None], middle, a), xp.where(right[:, None], middle, b)
+        return a, b, xp.where(right, label, second)
+
+    chord = b - a
+    a, b, second = repeat(BISECTIONS, halve, (a, b, second))
+    valid = valid & (second >= 0) & (squared_norm(b - a) < WIDEST_BRACKET**2)
+    normals = normals_by_flow(land, (a + b) / 2, valid)
+    normals = normals * xp.sign((normals * chord).sum(1) * (second - first))[:, None]
+    between = xp.sort(xp.stack([first, second], axis=1), axis=1)
+    return Samples((a + b) / 2, normals, between, xp.full(n_points, -1), valid & normals.any(1))

@@ -1,0 +1,105 @@
+"""The saddles on the boundaries between manifolds."""
+
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from .._arrays import progress
+from .._arrays.namespace import Array, concatenate, for_call, namespace, search, select, take
+from .._arrays.pytree import Pytree, static
+from .._flow.extrema import group
+from .._flow.implicit import differentiable
+from .._inputs import Columns, as_capacity
+from .._summaries import summary
+from .basins import Side, pad_rows, roughly, sorted_passes, within_capacity
+from .passes import Passes, find_passes
+
+
+class Saddles(Pytree):
+    """The result of `saddles`. Those between maxima go from the highest, the others from the lowest.
+
+    Attributes:
+        points: each saddle.
+        values: f there.
+        index: the number of the Hessian's negative eigenvalues; on a face, of those along it.
+        joins: the two maxima, or minima, that it lies between, the lower number first.
+        count: the number of saddles. In a traced call, later rows are padding.
+    """
+
+    points: Float[Array, "s d"]
+    values: Float[Array, " s"]
+    index: Int[Array, " s"]
+    joins: Int[Array, "s 2"]
+    count: Any
+    _columns: Columns = static()
+
+    def __repr__(self) -> str:
+        columns = dict(value=self.values, index=self.index)
+        return summary("Saddles", self.count, self.points, self._columns, **columns)
+
+
+def saddles(ms: Any, side: str = "descending", *, max_saddles: int | None = None) -> Saddles:
+    """The critical points through which neighbouring manifolds meet.
+
+    Each is polished on the exact field, and checked by flowing off both of its sides. A pass
+    on a face of the box counts. One inside a merged manifold does not.
+
+    Args:
+        ms: the result of `morse_smale`, or of `mode_clustering` for its descending side.
+        side: `"descending"` for saddles between maxima, `"ascending"` between minima.
+        max_saddles: the rows of the result under `jit` or `vmap`. More are an error.
+
+    Example:
+        >>> import msjax
+        >>> s = msjax.saddles(msjax.mode_clustering([[-2, 0], [2, 0]], 1.0))
+        >>> abs(s.points).round(3), s.joins
+        (array([[0., 0.]]), array([[0, 1]]))
+    """
+    manifolds = side_of(ms, side)
+    land = manifolds.basins.land
+    with progress.reporting("saddles"):
+        found, count = separating_saddles(manifolds, max_saddles)
+    xp, real = namespace(found.valid), found.valid
+    points, heights = differentiable(land, found.points, found.heights)
+    free = land.field.dimension - land.touching(found.points).sum(1)
+    return Saddles(
+        xp.where(real[:, None], land.field.frame.to_data(points), 0),
+        xp.where(real, land.field.value(land.sign * heights), 0),
+        xp.where(real, free - 1 if land.sign > 0 else 1, -1),
+        xp.where(real[:, None], found.ends, -1),
+        count,
+        land.field.columns,
+    )
+
+
+def side_of(ms: Any, side: str) -> Side:
+    if not hasattr(ms, "_side"):
+        raise TypeError(
+            f"`ms` is a {type(ms).__name__}. Pass the result of `morse_smale` or `mode_clustering`."
+        )
+    return for_call(ms._side(side))
+
+
+def separating_saddles(manifolds: Side, max_saddles: Any) -> tuple[Passes, Any]:
+    """The saddles between different merged labels, which their `ends` now are, and their number."""
+    xp = namespace(manifolds.label_of_node)
+    capacity = as_capacity(max_saddles, "max_saddles", xp is not np)
+    passes = search(_distinct_saddles, manifolds)
+    rows, real = pad_rows(*select(passes.valid, capacity), capacity)
+    count = int(passes.valid.sum()) if xp is np else passes.valid.sum()
+    found = take(passes, rows)._replace(valid=real)
+    return within_capacity((found, count), count, capacity, "max_saddles")
+
+
+def _distinct_saddles(manifolds: Side) -> Passes:
+    basins = manifolds.basins
+    xp, passes = namespace(basins.labels), basins.passes
+    if basins.land.toward_mass > 0:  # Merging needed only the highest pass of each pair.
+        rough = roughly(basins.land, basins.starts)
+        passes = concatenate(passes, find_passes(rough, basins.nodes, basins.marks, True)[1])
+    ends = manifolds.labels(passes.ends)
+    valid = passes.valid & passes.is_saddle & (ends >= 0).all(1) & (ends[:, 0] != ends[:, 1])
+    valid = valid & (group(passes.points, valid) == xp.arange(len(valid)))
+    across = passes.across * xp.where(ends[:, :1] < ends[:, 1:], 1, -1)
+    return sorted_passes(passes._replace(ends=xp.sort(ends, axis=1), across=across, valid=valid))
