@@ -21,6 +21,9 @@ from measure import (
 from reference import label_accuracy, same_place
 
 import msjax
+from msjax._flow.extrema import label_starts
+from msjax._flow.landscape import landscape
+from msjax._topology.basins import roughly
 
 
 def named(sizes):
@@ -128,7 +131,7 @@ def hard(_):
     usual = msjax.mode_clustering(plain, h, min_size=1)
     header("case", "seconds", "modes", "labels as in the plain case", "smallest cluster")
     cases = [(kind, sample(1_000_000, 2, kind), h) for kind in ("bent", "wild row", "small group")]
-    cases += [(f"bandwidth / {k}", plain, h / k) for k in (5, 25)]
+    cases += [(f"bandwidth / {k}", plain, h / k) for k in (5, 10)]
     for name, data, bandwidth in cases:
         _, seconds, c = timed(partial(msjax.mode_clustering, data, bandwidth, min_size=1))
         same = f"{(c.labels == usual.labels).mean():.4%}" if bandwidth is h else "-"
@@ -146,4 +149,36 @@ def complexes(_):
         row(name, seconds, timed(partial(c.predict, data))[1], whole, later, first)
 
 
-ALL = {f.__name__: f for f in (clustering, kernel, accuracy, startup, scale, hard, complexes)}
+def topology(_):
+    """What merging and the diagnostics cost, beside the clustering that they start from."""
+    header(
+        "sample", "raw modes", "flows alone, s", "with merging, s", "simplify, ms", "stability, s"
+    )
+    cases = [(10_000, 4, 1), (1_000_000, 2, 1), (1_000_000, 2, 5), (100_000, 3, 3)]
+    for n, d, shrink in cases:
+        data = sample(n, d)
+        h = msjax.select_bandwidth(data) / shrink
+
+        def flows(data=data, h=h):
+            density = msjax.kde(data, h)
+            return label_starts(
+                roughly(landscape(density, None, 1), density.points), density.points
+            )
+
+        _, alone, (extrema, *_) = timed(flows)
+        _, whole, c = timed(partial(msjax.mode_clustering, data, h))
+        check = timed(partial(msjax.stability, c))[1] if shrink == 1 else "-"
+        name = f"{n:,} × {d}" + f", bandwidth / {shrink}" * (shrink > 1)
+        row(
+            name,
+            extrema.valid.sum(),
+            alone,
+            whole,
+            1e3 * timed(partial(c.simplify, 0.05))[1],
+            check,
+        )
+
+
+ALL = {
+    f.__name__: f for f in (clustering, kernel, accuracy, startup, scale, hard, complexes, topology)
+}

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import Any, Literal, TypeAlias, TypeVar
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -175,10 +174,15 @@ def search(function: Callable[..., T], *args: Any) -> T:
     """Run a search, whose loops last as long as its input needs.
 
     Derivatives never pass through it. Under `vmap` it runs once for each member,
-    so that none waits for the slowest and skipped work stays skipped.
+    so that none waits for the slowest and skipped work stays skipped. Python integers stay static.
     """
     if not is_traced(args):
         return function(*args)
-    arrays, rest = eqx.partition(args, eqx.is_array)
-    mapped = jax.custom_batching.sequential_vmap(lambda a: function(*eqx.combine(a, rest)))
-    return mapped(lax.stop_gradient(jax.tree.map(jnp.asarray, arrays)))
+    leaves, tree = jax.tree.flatten(args)
+    arrays = {i: jnp.asarray(a) for i, a in enumerate(leaves) if not isinstance(a, int)}
+
+    @jax.custom_batching.sequential_vmap
+    def mapped(arrays: dict[int, Array]) -> T:
+        return function(*tree.unflatten([arrays.get(i, a) for i, a in enumerate(leaves)]))
+
+    return mapped(lax.stop_gradient(arrays))

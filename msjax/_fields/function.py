@@ -4,7 +4,6 @@ from collections.abc import Callable
 from functools import cache, partial
 from typing import Any
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -88,6 +87,8 @@ def field(fn: Callable[..., Any], *args: Any, bounds: Any, scale: Any = None) ->
         >>> float(f([0, 0]))
         4.0
     """
+    import equinox as eqx  # Only needed here, and as slow to import as all the rest.
+
     if not callable(fn):
         raise TypeError(f"`fn` is a {type(fn).__name__}. Pass a function of one point.")
     lower, upper = as_bounds(bounds, None)

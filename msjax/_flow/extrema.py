@@ -25,7 +25,7 @@ from .loop import follow, resolution, start_flows
 
 GROUPING_ROUNDS = 6  # Each misses a pair with a chance of a third at most.
 FIRST_WAVE = 512  # Flows. Fewer starts than twice this all flow to the end.
-WAVE_GROWTH = 4
+WAVE_GROWTH = 5
 PERIOD = 4096  # Waves are drawn evenly from each run of this many starts.
 
 

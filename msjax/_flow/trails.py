@@ -26,7 +26,7 @@ NOBODY = np.int32(-1)
 
 def cell_side(n: int, d: int) -> float:
     """In bandwidths. Small cells stay empty if starts are sparse; large ones hold boundaries."""
-    return min(0.6 * d**0.5, 2.0) * min(1.0, (1e4 / n) ** (0.5 / d))
+    return min(0.75 * d**0.5, 2.5) * min(1.0, (1e4 / n) ** (0.5 / d))
 
 
 class Trails(NamedTuple):

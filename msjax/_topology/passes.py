@@ -24,7 +24,7 @@ from .chords import Landmarks, find_chords
 TRIES = 2  # Searches for each pair of neighbouring basins.
 STRETCH = 4.0  # Or, in a thorough search, for each stretch of so many bandwidths between them.
 WAYS_OUT = 3
-SEARCH_STEPS = 40  # A search that takes longer has lost its way.
+SEARCH_STEPS = 20  # A search that takes longer has lost its way. A thorough one gets twice this.
 BISECTIONS = 8
 REMOTE = 100.0  # With this reach, Gaussian tails have vanished in any precision: no search is made.
 
@@ -67,7 +67,7 @@ def find_passes(
     starts = (*take((middles, b - a), rows), chosen)
     if thorough:
         starts = concatenate(starts, _ways_out(rough, extrema))
-    extrema, saddles = saddles_near(rough, extrema, *starts)
+    extrema, saddles = saddles_near(rough, extrema, *starts, SEARCH_STEPS * (1 + thorough))
 
     joined, valid = concatenate((saddles.ends, saddles.valid), (ends, real & spans))
     score = -xp.arange(len(valid))
@@ -110,13 +110,14 @@ def saddles_near(
     starts: Float[Array, "c d"],
     chords: Float[Array, "c d"],
     mask: Bool[Array, " c"],
+    most_steps: int,
 ) -> tuple[Extrema, Passes]:
     """The distinct saddles that searches find from the middles of chords."""
     xp = namespace(starts)
     across, length = _unit(chords)
     flows = start_flows(starts, across=across, radius=xp.maximum(length / 4, 0.25))
     for land, polish in ((rough, False), (rough.precise(), True)):
-        flows = follow(land, flows, mask, polish=polish, most_steps=SEARCH_STEPS)
+        flows = follow(land, flows, mask, polish=polish, most_steps=most_steps)
         mask = flows.converged & (flows.rising == 1)
         rows, mask = select(mask & (group(flows.position, mask) == xp.arange(len(mask))))
         found = take(flows, rows)

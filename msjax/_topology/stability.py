@@ -229,7 +229,7 @@ def _lower_critical_points(manifolds: Side, starts: Array, mask: Array) -> _Plac
     land = manifolds.basins.land.precise()
     xp, d = namespace(starts), starts.shape[1]
     flows = start_flows(starts, across=xp.ones_like(starts))
-    flows = follow(land, flows, mask, polish=True, most_steps=SEARCH_STEPS, any_index=True)
+    flows = follow(land, flows, mask, polish=True, most_steps=2 * SEARCH_STEPS, any_index=True)
     mask = flows.converged & (flows.rising > 1)
     rows, valid = select(mask & (group(flows.position, mask) == xp.arange(len(mask))))
     points, rising = take((flows.position, flows.rising), rows)
