@@ -13,6 +13,7 @@ import jax
 import jax.numpy as jnp
 import narwhals as nw
 import numpy as np
+from jax.core import Tracer
 from jaxtyping import Float
 
 from ._arrays.errors import refuse_if
@@ -154,7 +155,7 @@ def as_number(value: Any, name: str, least: float = -np.inf, *, strictly: bool =
 
 
 def as_count(value: Any, name: str, least: int = 1) -> int:
-    if isinstance(value, jax.core.Tracer):
+    if isinstance(value, Tracer):
         raise TypeError(
             f"`{name}` sets a shape, so it cannot be traced. Make it a static argument."
         )
@@ -229,7 +230,7 @@ def _finite(values: Array, name: str, columns: Columns = None, axis: str = "row"
 
 def _as_numbers(value: Any, name: str, expected: Columns = None) -> Table:
     """Any array, list, frame or series as floats. Named columns are put in the `expected` order."""
-    if any(isinstance(leaf, jax.core.Tracer) for leaf in _leaves(value)):
+    if any(isinstance(leaf, Tracer) for leaf in _leaves(value)):
         array = jnp.asarray(value)
         if jnp.iscomplexobj(array):
             raise TypeError(f"`{name}` is complex. Pass real numbers.")

@@ -43,7 +43,7 @@ def paper_mixture(
 
 
 def bent_mixture(key: PRNGKeyArray, n: int, d: int = 2, *, components: int = 12) -> Dataset:
-    """Overlapping, stretched and bent Gaussians of unequal mass. The key also fixes their shapes."""
+    """Overlapping, stretched and bent Gaussians of unequal mass. The key also sets their shapes."""
     random, d, k = _generator(key), as_count(d, "d"), as_count(components, "components")
     weights = random.dirichlet(np.full(k, 2.0))
     centres = random.normal(size=(k, d)) * 5 / d**0.5

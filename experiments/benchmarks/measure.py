@@ -52,9 +52,9 @@ def timed(function, budget=3.0):
     return first, statistics.median(later), result
 
 
-def checked_rows(n):
+def checked_rows(n, count):
     """The rows whose labels are held against the truth."""
-    return np.random.default_rng(0).permutation(n)[:2000]
+    return np.random.default_rng(0).permutation(n)[:count]
 
 
 def truth(data, bandwidth, rows, sign=1):

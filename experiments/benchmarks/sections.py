@@ -35,12 +35,12 @@ def clustering(folder):
     """The main job, from a NumPy array to labels, with all defaults."""
     sizes = [(10_000, 2), (10_000, 4), (10_000, 10), (100_000, 4), (1_000_000, 2)]
     sizes += [(100_000, 4, "heavy-tailed"), (100_000, 4, "tied")]
-    sizes += [(1_000_000, 4)] * (jax.default_backend() != "cpu")
+    sizes = [(1_000_000, 4)] * (jax.default_backend() != "cpu") + sizes
     header(
         "sample", "method", "first call, s", "later calls, s", "msjax is faster by", "labels right"
     )
     for name, data in [*named(sizes), *list(real_samples(folder))[:1]]:
-        h, rows = msjax.select_bandwidth(data), checked_rows(len(data))
+        h, rows = msjax.select_bandwidth(data), checked_rows(len(data), 1000)
         ends, z = truth(data, h, rows), (data - data.mean(0)) / h
         times = {}
         for method in ("auto", "exact")[: 1 + (len(data) <= 10_000)]:
@@ -84,7 +84,7 @@ def accuracy(folder):
     """Labels that differ from the true flow's, up and down, for every checked row."""
     header("sample", "rows", "exact, up", "exact, down", "auto, up", "auto, down")
     for name, data in [*named((2000, d) for d in (1, 2, 4, 10)), *real_samples(folder)]:
-        density, rows = msjax.kde(data), checked_rows(len(data))
+        density, rows = msjax.kde(data), checked_rows(len(data), 2000)
         up, down = (truth(data, density.bandwidth, rows, sign) for sign in (1, -1))
         wrong = []
         for method in ("exact", "auto"):
@@ -97,7 +97,8 @@ def accuracy(folder):
 def startup(_):
     """A new process: importing and one call, against importing JAX and starting its back end."""
     call = "import msjax, numpy as np\nrandom = np.random.default_rng(0)\n"
-    call += "msjax.mode_clustering(random.normal(size=(1000, 2)) + 4 * random.integers(2, size=(1000, 2)))"
+    call += "data = random.normal(size=(1000, 2)) + 4 * random.integers(2, size=(1000, 2))\n"
+    call += "msjax.mode_clustering(data)"
     pairs = [
         [in_new_process(code)[0] for code in ("import jax; jax.devices()", call)] for _ in range(7)
     ]
@@ -140,13 +141,21 @@ def hard(_):
 
 def complexes(_):
     """The other functions, in seconds, on the same points as a clustering."""
-    header("sample", "mode_clustering", "predict", "morse_smale", "under jit", "jit, first call")
+    header("sample", "mode_clustering", "predict", "morse_smale")
     for name, data in named([(10_000, 2), (10_000, 4), (1_000_000, 2)]):
         _, seconds, c = timed(partial(msjax.mode_clustering, data))
         whole = timed(lambda data=data: msjax.morse_smale(msjax.kde(data), data))[1]
-        traced = jax.jit(lambda x: msjax.mode_clustering(x, max_modes=64).labels)
-        first, later, _ = timed(partial(traced, data))
-        row(name, seconds, timed(partial(c.predict, data))[1], whole, later, first)
+        row(name, seconds, timed(partial(c.predict, data))[1], whole)
+
+
+def traced(_):
+    """The main job under `jit`, from a NumPy array to NumPy labels."""
+    header("sample", "first call, s", "later calls, s", "labels as in a direct call")
+    on_cpu = jax.default_backend() == "cpu"
+    for name, data in named([(10_000, 4), (1_000_000, 2)] if on_cpu else [(1_000_000, 4)]):
+        run = jax.jit(lambda x: msjax.mode_clustering(x, max_modes=64).labels)
+        first, later, labels = timed(lambda run=run, data=data: np.asarray(run(data)))
+        row(name, first, later, f"{(labels == msjax.mode_clustering(data).labels).mean():.3%}")
 
 
 def topology(_):
@@ -179,6 +188,5 @@ def topology(_):
         )
 
 
-ALL = {
-    f.__name__: f for f in (clustering, kernel, accuracy, startup, scale, hard, complexes, topology)
-}
+SECTIONS = clustering, kernel, accuracy, startup, scale, hard, complexes, traced, topology
+ALL = {section.__name__: section for section in SECTIONS}

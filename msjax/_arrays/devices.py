@@ -30,8 +30,8 @@ class Tuning(NamedTuple):
 
 # A CPU's tile of pairs stays in its first-level cache.
 CPU = Tuning(32, 0, 256, 1, 32, 32, 2048, 2**12, 2e9, 1e8, (("xla_cpu_prefer_vector_width", 512),))
-# A GPU needs tens of millions of pairs in a pass to hide its launches.
-GPU = Tuning(256, 2**27, 1024, 256, 4096, 4096, 4096, 2**17, 2e11, 5e9, ())
+# A GPU needs hundreds of millions of pairs in a pass to hide its launches.
+GPU = Tuning(256, 2**31, 1024, 256, 4096, 4096, 4096, 2**17, 2.5e11, 5e9, ())
 
 
 def tuning() -> Tuning:

@@ -57,13 +57,10 @@ def cell_keys(points: Float[Array, "n d"], side: Array, lattice: Array = 0) -> U
     """A hash of the cell that holds each point. Lattices with other numbers are shifted."""
     xp = namespace(points)
     multipliers = mix(np.arange(1, points.shape[1] + 1, dtype=np.uint32)) | np.uint32(1)
-    # Hashing the bits of the floats themselves leaves no integer to overflow.
-    cells = xp.floor(points * (1 / side) + (0.12 + 0.335 * lattice)).astype(
-        np.float32
-    ) + np.float32(0.5)
+    cells = xp.floor(points * (1 / side) + (0.12 + 0.335 * lattice)).astype(int).astype(np.uint32)
     key = xp.full(len(points), 1_000_003 * (1 + lattice), np.uint32)
-    for multiplier, column in zip(multipliers, cells.view(np.uint32).T, strict=True):
-        key = (key ^ key >> 15 ^ column ^ column >> 13) * multiplier
+    for multiplier, column in zip(multipliers, cells.T, strict=True):
+        key = (key ^ key >> 15) * multiplier + column
     return mix(key)
 
 

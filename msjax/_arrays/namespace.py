@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jax.core import Tracer
 
 from .devices import tuning
 
@@ -27,7 +28,7 @@ def is_traced(*trees: Any) -> bool:
     """Whether a call with these arguments runs under a JAX transformation."""
     # Under `jit` even a constant becomes a tracer, whatever the arguments are.
     leaves = [*jax.tree.leaves(trees), jax.device_put(np.int32(0))]
-    return any(isinstance(leaf, jax.core.Tracer) for leaf in leaves)
+    return any(isinstance(leaf, Tracer) for leaf in leaves)
 
 
 def for_call(tree: T) -> T:

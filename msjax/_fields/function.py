@@ -48,7 +48,8 @@ class Function(Field):
         xp = namespace(z)
         x, scale = self.frame.to_data(z), self.frame.scale[0]
         parts = map_rows(_kernel(order), (self.call, scale), (x,), mask, tile=tuning().rows)
-        value, gradient, hessian = (*(a.astype(z.dtype) for a in parts), None, None)[:3]
+        value = parts[0].astype(z.dtype)
+        gradient, hessian = (*(a.astype(z.dtype) for a in parts[1:]), None, None)[:2]
         zero = xp.zeros_like(value)
         floor = np.finfo(float_type()).tiny / epsilon()  # Below it, terms have underflowed.
         error = zero + floor

@@ -65,8 +65,8 @@ def start_flows(
         return xp.zeros((m, *shape), dtype or float_type())
 
     across = zeros(d) if across is None else across.astype(float_type())
-    radii = ((zeros() + length).astype(float_type()) for length in (radius, longest))
-    memory = Memory(zeros(d), zeros(d), zeros(), *radii, across)
+    radius, longest = ((zeros() + length).astype(float_type()) for length in (radius, longest))
+    memory = Memory(zeros(d), zeros(d), zeros(), radius, longest, across)
     heights = zeros(dtype=starts.dtype), zeros(dtype=starts.dtype)
     counts = zeros(dtype=np.int32), zeros(dtype=np.int32)
     return Flows(starts.copy(), *heights, zeros(dtype=bool), *counts, memory, notes)

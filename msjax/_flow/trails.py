@@ -43,7 +43,10 @@ class Notes(NamedTuple):
 
 
 def no_trails(starts: Float[Array, "n d"]) -> Trails:
-    xp, size = namespace(starts), min(table_size(2 * len(starts)), LARGEST_TABLE)
+    xp, size = (
+        namespace(starts),
+        min(table_size(max(len(starts) // 2, min(2 * len(starts), 2**16))), LARGEST_TABLE),
+    )
     return Trails(*(xp.full(size, fill, np.int32) for fill in (2**31 - 1, -1, 0)))
 
 

@@ -6,6 +6,7 @@ import math
 
 import jax
 import numpy as np
+from jax.core import Tracer
 from jax.sharding import Mesh
 from jaxtyping import Bool, Float
 
@@ -65,7 +66,7 @@ class GaussianSum(Pytree):
         if self.size <= FEWEST_FOR_GRID or summing < building:
             return plain
         grid = build_grid(self.tiles, nodes, accuracy.value)
-        if self.tiles.mesh is not None and not isinstance(grid.values, jax.core.Tracer):
+        if self.tiles.mesh is not None and not isinstance(grid.values, Tracer):
             grid = jax.device_put(jax.device_get(grid))  # Each process reads its own copy.
         return dataclasses.replace(plain, grid=grid)
 

@@ -1,6 +1,6 @@
 """The sum on a grid, in low dimension: spread by cubic splines, convolve, read by splines."""
 
-from functools import partial
+from functools import partial, reduce
 
 import jax
 import jax.numpy as jnp
@@ -126,14 +126,14 @@ def read_grid(
     d = len(high)
     first, t, margin = _locate(high, low, grid.origin, grid.step, len(grid.values))
     window = partial(lax.dynamic_slice, grid.values, slice_sizes=(4,) * d)
-    table = jax.vmap(lambda corner: window(tuple(corner)), in_axes=1, out_axes=-1)(first)
+    table: Array = jax.vmap(lambda corner: window(tuple(corner)), in_axes=1, out_axes=-1)(first)
     # Each axis of four nodes becomes an axis of three derivatives.
     for axis in range(d):
         basis = jnp.stack([_splines(t[axis], k) / grid.step[axis] ** k for k in range(3)], 1)
-        table = sum(table[node][..., None, :] * basis[node] for node in range(4))
+        table = reduce(jnp.add, [table[node][..., None, :] * basis[node] for node in range(4)])
     powers = np.eye(d + 1, dtype=int)[:, 1:]
     i, j = factors(d, 2)
-    derivatives = jnp.asarray(table)[tuple((powers[i] + powers[j]).T)]
+    derivatives = table[tuple((powers[i] + powers[j]).T)]
     squares = (i == j) & (i > 0)
     sums = derivatives + squares[:, None] * derivatives[0]
 

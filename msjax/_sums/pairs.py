@@ -20,7 +20,7 @@ from .tiles import Tiles
 WIDEST = 48.0
 WRITTEN_OUT = 24  # Up to this dimension, a sum over columns is written out, and fuses.
 EXPONENT_RANGE = 55.0  # Sums scaled by a bound this loose still fit in float32.
-LARGEST_PASS = 2**26  # Numbers that one pass may hold in memory.
+LARGEST_PASS = 2**28  # Numbers that one pass may hold in memory.
 
 
 class Pairs(NamedTuple):
@@ -104,7 +104,7 @@ def _log_sum(
         sums,
     )
     form = partial(_about_queries, order, floor)
-    sums = _fold(tiles, wide, whole, form, jnp.add, max(1, group // d), sums)
+    sums = _fold(tiles, wide, whole, form, jnp.add, max(1, group // (4 * d)), sums)
     return from_moments(floor, sum_over_sample(sums, tiles.mesh), d)
 
 

@@ -46,9 +46,7 @@ def cut_into_tiles(
     mass = w.sum(1)
     share = w / xp.where(mass > 0, mass, 1)[:, None]
     offsets = x - x[:, :, :1]
-    mean = (
-        xp.einsum("tds,ts->td", offsets, share) if xp is np else (offsets * share[:, None]).sum(2)
-    )
+    mean = (offsets * share[:, None]).sum(2)
     offsets = offsets - mean[:, :, None]
     variance = ((offsets * offsets).sum(1) * share).sum(1)
     with np.errstate(divide="ignore"):
@@ -64,11 +62,15 @@ def cut_into_tiles(
         return a.reshape(-1, devices, *a.shape[1:]).swapaxes(0, 1).reshape(a.shape)
 
     tiles = Tiles(
-        *map(deal, (high, low)),
-        deal(log_weights, -np.inf),
-        *map(deal, (high.min(2), high.max(2), x[:, :, 0] + mean, variance)),
-        deal(log_mass, -np.inf),
-        tuning(),
-        mesh,
+        high=deal(high),
+        low=deal(low),
+        log_weights=deal(log_weights, -np.inf),
+        lower=deal(high.min(2)),
+        upper=deal(high.max(2)),
+        centre=deal(x[:, :, 0] + mean),
+        variance=deal(variance),
+        log_mass=deal(log_mass, -np.inf),
+        tuning=tuning(),
+        mesh=mesh,
     )
     return place(tiles, mesh, SAMPLE)

@@ -230,7 +230,7 @@ def nodes_reached(basins: Basins, z: Float[Array, "m d"]) -> tuple[Array, Bool[A
 
 
 def or_nearest(basins: Basins, known: Array, z: Array, labels: Array, converged: Array) -> Array:
-    """Fill in the missing `labels` of flows that arrived, from the nearest of the `known` labels."""
+    """Where a flow arrived but has no label, take the nearest of the `known` ones."""
     xp, missing = namespace(z), converged & (labels < 0)
     if xp is np and not missing.any():
         return labels

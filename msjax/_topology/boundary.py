@@ -138,7 +138,7 @@ def _traced(manifolds: Side, saddles: Passes, n_points: int) -> Samples:
 
 
 def labels_reached(manifolds: Side, z: Float[Array, "m d"], mask: Bool[Array, " m"]) -> Array:
-    """The merged label that each start reaches, by a flow that is close to the true one all along."""
+    """The merged label that each start reaches, by a flow that is accurate all along."""
     land = manifolds.basins.land.precise()
     flows = follow(land, start_flows(z), mask, step_error=TIGHT_STEP_ERROR)
     return manifolds.labels(
@@ -147,7 +147,7 @@ def labels_reached(manifolds: Side, z: Float[Array, "m d"], mask: Bool[Array, " 
 
 
 def bisected(manifolds: Side, n_points: int) -> Samples:
-    """Close in on the boundary along chords that cross it, among the starts and all over the box."""
+    """Close in along chords that cross the boundary, among the starts and all over the box."""
     basins = manifolds.basins
     land, marks = basins.land.precise(), basins.marks
     xp, d = namespace(marks.points), marks.points.shape[1]

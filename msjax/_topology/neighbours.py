@@ -9,8 +9,9 @@ from jaxtyping import Bool, Float, Int
 
 from .._arrays.batches import capacity, map_rows
 from .._arrays.devices import place, tuning
-from .._arrays.namespace import Array, float_type, namespace
-from .._sums.pairs import squared_gaps, sum_of_squares
+from .._arrays.namespace import Array, epsilon, namespace
+from .._sums.pairs import Pairs, squared_gaps
+from .._sums.tiles import split
 
 FAR = 1e37
 EXCLUDED = 3  # Groups that a query can rule out.
@@ -19,7 +20,8 @@ EXCLUDED = 3  # Groups that a query can rule out.
 class Sites(NamedTuple):
     """Points in tiles. Group -1 is padding."""
 
-    points: Float[Array, "tiles d size"]
+    high: Float[Array, "tiles d size"]
+    low: Float[Array, "tiles d size"]
     groups: Int[Array, "tiles size"]
     lower: Float[Array, "tiles d"]
     upper: Float[Array, "tiles d"]
@@ -32,14 +34,14 @@ def sites(points: Float[Array, "n d"], groups: Int[Array, " n"]) -> Sites:
     xp, (n, d), size = namespace(points, groups), points.shape, tuning().sources
     padding = (capacity(n) if xp is np else n) - n
     padding += -(n + padding) % size
-    tiles = xp.pad(points.astype(float_type()), ((0, padding), (0, 0))).reshape(-1, size, d)
-    tiles = tiles.transpose(0, 2, 1).copy()
+    tiles = xp.pad(points, ((0, padding), (0, 0))).reshape(-1, size, d)
+    tiles, low = split(tiles.transpose(0, 2, 1).copy())
     groups = xp.pad(groups.astype(np.int32), (0, padding), constant_values=-1).reshape(-1, size)
     real = groups >= 0
     lower = xp.where(real[:, None], tiles, np.inf).min(2)
     upper = xp.where(real[:, None], tiles, -np.inf).max(2)
     least = xp.where(real, groups, np.iinfo(np.int32).max).min(1)
-    return place(Sites(tiles, groups, lower, upper, least, groups.max(1)), None)
+    return place(Sites(tiles, low, groups, lower, upper, least, groups.max(1)), None)
 
 
 def nearest(
@@ -48,17 +50,19 @@ def nearest(
     """The row of the nearest site that is in none of a query's groups `outside`, or -1."""
     xp = namespace(queries, mask)
     unused = [xp.full(len(queries), -1)] * (EXCLUDED - len(outside))
-    rows = (queries, xp.stack([*outside, *unused], axis=1))
+    rows = (*split(queries), xp.stack([*outside, *unused], axis=1))
     tile, row, found = map_rows(_nearest, among, rows, mask, tile=tuning().neighbours)
     return xp.where(found, tile * among.groups.shape[1] + row, -1)
 
 
-def _nearest(among: Sites, queries: Float[Array, "d m"], outside: Int[Array, "3 m"]) -> tuple:
+def _nearest(
+    among: Sites, high: Float[Array, "d m"], low: Float[Array, "d m"], outside: Int[Array, "3 m"]
+) -> tuple:
     def ruled_out(groups: Array) -> Array:
         groups = groups[:, None]
         return (groups == outside[0]) | (groups == outside[1]) | (groups == outside[2])
 
-    gaps = squared_gaps(among.lower, among.upper, queries, 0 * queries)
+    gaps = squared_gaps(among.lower, among.upper, high, 2 * epsilon() * abs(high))
     useless = (among.least_group == among.most_group)[:, None] & ruled_out(among.most_group)
     bounds = jnp.where(useless, np.inf, gaps).min(1)
     bounds, queue = lax.sort_key_val(bounds, jnp.arange(len(bounds), dtype=np.int32))
@@ -69,13 +73,13 @@ def _nearest(among: Sites, queries: Float[Array, "d m"], outside: Int[Array, "3 
         return (
             at,
             jnp.where(at < len(queue), bounds[at], np.inf),
-            among.points[tile],
+            (among.high[tile], among.low[tile]),
             among.groups[tile],
         )
 
     def visit(state: tuple[Array, ...]) -> tuple[Array, ...]:
         best, best_at, at, _, points, groups = state
-        distance = sum_of_squares(lambda j: points[j][:, None] - queries[j], len(queries))
+        distance = -2 * Pairs(points, (high, low), jnp.zeros(size, high.dtype)).exponents()
         distance = jnp.where((groups < 0)[:, None] | ruled_out(groups), FAR, distance + 1e-30)
         # The row rides in the last bits of the distance, so that one minimum finds both.
         marked = (
@@ -86,8 +90,8 @@ def _nearest(among: Sites, queries: Float[Array, "d m"], outside: Int[Array, "3 
         return jnp.minimum(best, least), jnp.where(least < best, at, best_at), *fetch(at + 1)
 
     state = (
-        jnp.full(queries.shape[1], FAR, np.float32),
-        jnp.zeros(queries.shape[1], int),
+        jnp.full(high.shape[1], FAR, np.float32),
+        jnp.zeros(high.shape[1], int),
         *fetch(jnp.zeros((), int)),
     )
     best, at, *_ = lax.while_loop(lambda state: state[3] < state[0].max(), visit, state)

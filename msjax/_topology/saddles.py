@@ -17,7 +17,7 @@ from .passes import Passes, find_passes
 
 
 class Saddles(Pytree):
-    """The result of `saddles`. Those between maxima go from the highest, the others from the lowest.
+    """The result of `saddles`. They go from the highest, or from the lowest between minima.
 
     Attributes:
         points: each saddle.

@@ -131,7 +131,7 @@ class _Places(NamedTuple):
 
 
 def _least_on_boundary(manifolds: Side, saddles: Passes, n_points: int) -> tuple[Any, ...]:
-    """The least eigenvalue for the climbed field, its place, whether all are positive, and a count."""
+    """The climbed field's least eigenvalue, its place, whether it is positive, and a count."""
     land = manifolds.basins.land.precise()
     xp, d = namespace(saddles.points), saddles.points.shape[1]
     critical = _Places(saddles.points, _outer(saddles.across), saddles.valid)
@@ -225,7 +225,7 @@ def _around(land: Landscape, critical: _Places) -> _Places:
 
 
 def _lower_critical_points(manifolds: Side, starts: Array, mask: Array) -> _Places:
-    """Critical points near `starts` with several rising directions, which lead to several labels."""
+    """Critical points near `starts` with several rising directions, and several labels."""
     land = manifolds.basins.land.precise()
     xp, d = namespace(starts), starts.shape[1]
     flows = start_flows(starts, across=xp.ones_like(starts))

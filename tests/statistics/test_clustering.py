@@ -87,6 +87,20 @@ def test_a_wild_row_changes_no_other_label_and_keeps_its_place(blobs, usual):
     np.testing.assert_allclose(result.modes[result.labels[-1]], wild, rtol=0, atol=1e-4)
 
 
+def test_copies_a_billion_bandwidths_apart_are_clustered_alike(blobs, usual):
+    far = np.r_[blobs, blobs + [3e8, 1e8]]
+    result = msjax.mode_clustering(far, 0.15, weights=np.repeat([2, 1], 400), min_size=1)
+    assert result.count == 2 * usual.count
+    second = result.labels[400:]
+    np.testing.assert_allclose(
+        result.modes[second] - [3e8, 1e8], usual.modes[usual.labels], atol=1e-4
+    )
+    lower = usual.labels > 0
+    np.testing.assert_allclose(
+        3 * result.persistence[second[lower]], usual.persistence[usual.labels[lower]], rtol=1e-3
+    )
+
+
 @pytest.mark.parametrize(("origin", "unit"), [(1.7e9, 600), (5e6, 20), (1.7e9, 1e-2)])
 def test_a_far_origin_changes_nothing(blobs, usual, origin, unit):
     result = msjax.mode_clustering(origin + unit * blobs, 0.15 * unit, min_size=1)
