@@ -68,6 +68,14 @@ def test_derivatives_of_modes_and_persistence_equal_central_differences(blobs, f
         assert (gradient * way).sum() == pytest.approx((up - down) / 2, rel=1e-4, abs=0)
 
 
+def test_grad_works_without_jit():
+    def mode(h):
+        return msjax.mode_clustering([-1, 1], h, max_modes=2).modes[1, 0]
+
+    x, h = mode(0.9), 0.9  # Differentiate x = tanh(x / h²).
+    assert jax.grad(mode)(h) == pytest.approx(-2 * x * (1 - x**2) / h / (h**2 - 1 + x**2), rel=1e-3)
+
+
 def test_an_extremum_on_a_face_moves_with_the_face():
     def top(edge):
         field = msjax.field(lambda x: x[0] - (x[1] - x[0] ** 2) ** 2, bounds=([0, 0], [edge, 9]))

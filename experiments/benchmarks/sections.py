@@ -35,12 +35,14 @@ def clustering(folder):
     """The main job, from a NumPy array to labels, with all defaults."""
     sizes = [(10_000, 2), (10_000, 4), (10_000, 10), (100_000, 4), (1_000_000, 2)]
     sizes += [(100_000, 4, "heavy-tailed"), (100_000, 4, "tied")]
-    sizes = [(1_000_000, 4)] * (jax.default_backend() != "cpu") + sizes
+    on_cpu = jax.default_backend() == "cpu"
+    sizes = sizes if on_cpu else [(1_000_000, 4), *sizes]
+    checked = 3000 if on_cpu else 500  # SciPy's flows run on the host while a GPU stands idle.
     header(
         "sample", "method", "first call, s", "later calls, s", "msjax is faster by", "labels right"
     )
     for name, data in [*named(sizes), *list(real_samples(folder))[:1]]:
-        h, rows = msjax.select_bandwidth(data), checked_rows(len(data), 1000)
+        h, rows = msjax.select_bandwidth(data), checked_rows(len(data), checked)
         ends, z = truth(data, h, rows), (data - data.mean(0)) / h
         times = {}
         for method in ("auto", "exact")[: 1 + (len(data) <= 10_000)]:
@@ -51,7 +53,7 @@ def clustering(folder):
             right = same_place(raw.modes[raw.labels[rows]], ends, h).mean()
             row(name, f"msjax, {method}", first, times[method], "", f"{right:.2%}")
         for title, peer in peers.installed(*data.shape).items():
-            peer(z[:1000], 1)  # Compiles and imports.
+            peer(z[:1000], 20)  # Compiles and imports.
             seconds, labels = clock(partial(peer, z, result.count))
             if seconds < 10:
                 seconds = min(seconds, clock(partial(peer, z, result.count))[0])

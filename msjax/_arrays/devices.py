@@ -29,7 +29,7 @@ class Tuning(NamedTuple):
 
 
 # A CPU's tile of pairs stays in its first-level cache.
-CPU = Tuning(32, 0, 256, 1, 32, 32, 2048, 2**12, 2e9, 1e8, (("xla_cpu_prefer_vector_width", 512),))
+CPU = Tuning(32, 0, 256, 1, 32, 64, 2048, 2**12, 2e9, 1e8, (("xla_cpu_prefer_vector_width", 512),))
 # A GPU needs hundreds of millions of pairs in a pass to hide its launches.
 GPU = Tuning(256, 2**31, 1024, 256, 4096, 4096, 4096, 2**17, 2.5e11, 5e9, ())
 

@@ -182,8 +182,10 @@ def search(function: Callable[..., T], *args: Any) -> T:
     leaves, tree = jax.tree.flatten(args)
     arrays = {i: jnp.asarray(a) for i, a in enumerate(leaves) if not isinstance(a, int)}
 
-    @jax.custom_batching.sequential_vmap
-    def mapped(arrays: dict[int, Array]) -> T:
-        return function(*tree.unflatten([arrays.get(i, a) for i, a in enumerate(leaves)]))
+    def arguments(arrays: dict[int, Array]) -> tuple[Any, ...]:
+        return tree.unflatten([arrays.get(i, a) for i, a in enumerate(leaves)])
 
-    return mapped(lax.stop_gradient(arrays))
+    arrays = lax.stop_gradient(arrays)
+    if not is_traced(arrays):  # Under `grad` alone the values are known, as in a direct call.
+        return jax.tree.map(jnp.asarray, function(*for_call(arguments(arrays))))
+    return jax.custom_batching.sequential_vmap(lambda arrays: function(*arguments(arrays)))(arrays)

@@ -1,11 +1,12 @@
 """One progress bar for each public call that turns out to be long."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
-from tqdm.auto import tqdm
+from tqdm import tqdm
 
 DELAY = 2.0  # Seconds before a bar appears.
 
@@ -14,8 +15,9 @@ _bar: ContextVar[Any] = ContextVar("bar", default=None)
 
 @contextmanager
 def reporting(description: str) -> Iterator[None]:
-    """Show the work announced within. `disable=None` keeps redirected output clean."""
-    options: dict[str, Any] = dict(delay=DELAY, disable=None, leave=False, miniters=0)
+    """Show the work announced within."""
+    disable = False if "ipykernel" in sys.modules else None  # None: unless in a terminal.
+    options: dict[str, Any] = dict(delay=DELAY, disable=disable, leave=False, miniters=0)
     with tqdm(desc=description, total=0, unit=" flows", unit_scale=True, **options) as bar:
         token = _bar.set(None if bar.disable else bar)
         try:

@@ -107,7 +107,8 @@ def label_starts(
         left, real = select(real & (adopted < 0))
         rows = xp.where(real, take(rows, left), n)
         flows = start_flows(take(starts, rows), trails.first_notes(take(keys, left)))
-        flows = follow(rough, flows, real, watch=partial(trails.watch, verdict, side))
+        watch = None if rough.exact else partial(trails.watch, verdict, side)
+        flows = follow(rough, flows, real, watch=watch)
 
         # An end joins an extremum of an earlier wave, or stands for a new one.
         ends = scatter(state.ends, rows, flows.position, where=flows.converged)

@@ -106,6 +106,11 @@ def step(
     # A step that must be partly undone has crossed a ridge or a kink: close in on it.
     overshot = (pull * came).sum(0) < 0
     radius = jnp.where(overshot, jnp.minimum(radius, _length(came) / 2), radius)
+    # Until a search sees its pass, it is a bisection, whose steps must not grow again.
+    blind = searching & ~rising.any(0)
+    longest = jnp.where(
+        blind & overshot, radius, jnp.where(searching & ~blind, np.inf, memory.longest)
+    )
 
     shifted = _out_of(facing, correction)
     room = jnp.maximum(below + shifted, 0), jnp.maximum(above - shifted, 0)
@@ -128,7 +133,7 @@ def step(
             expected,
             accepted * size / time,
             radius,
-            memory.longest,
+            longest,
             across,
         ),
         accepted & (remaining < tolerance),

@@ -11,6 +11,7 @@ from jax.sharding import Mesh
 from jaxtyping import Bool, Float
 
 from .._arrays.batches import map_rows
+from .._arrays.devices import tuning
 from .._arrays.keys import first_of_run
 from .._arrays.namespace import Array, epsilon, namespace, scatter, select, take
 from .._arrays.pytree import Pytree, static
@@ -88,15 +89,14 @@ class GaussianSum(Pytree):
         error = max(self.accuracy.value / 100, epsilon())
         cutoff = xp.full(len(points), np.inf if self.every_pair else -math.log(error))
         rates = self.tiles.tuning
+        fewest = rates.queries * (2 if self.every_pair else 1)
         work = self.size * (1 + len(factors(points.shape[1], order)[0]) / 30)
         return map_rows(
             pairs.kernel(order),
             self.tiles,
             (*split(points), cutoff),
             mask,
-            tile=min(
-                max(rates.queries, 2 ** (rates.pairs // self.size).bit_length() // 2), rates.batch
-            ),
+            tile=min(max(fewest, 2 ** (rates.pairs // self.size).bit_length() // 2), rates.batch),
             seconds_per_row=work / rates.pairs_per_second,
             mesh=self.tiles.mesh,
         )
@@ -109,5 +109,6 @@ def gaussian_sum(
     xp = namespace(points, weights)
     merged = scatter(xp.zeros_like(weights), first_of_run(points), weights, "add")
     rows, real = select(merged > 0)
-    tiles = cut_into_tiles(take(points, rows), take(merged, rows) * real, mesh)
+    size = tuning().sources * (2 if exact else 1)  # Small tiles only pay by being skipped.
+    tiles = cut_into_tiles(take(points, rows), take(merged, rows) * real, size, mesh)
     return GaussianSum(tiles, None, Accuracy.ROUNDING, exact)

@@ -73,7 +73,7 @@ def _log_sum(
 ) -> LogSum:
     """Skips the tiles that add less than exp(-cutoff) of the sum to every query."""
     (d, m), tuning = high.shape, tiles.tuning
-    group = max(1, min(tuning.group, LARGEST_PASS // (m * tuning.sources)))
+    group = max(1, min(tuning.group, LARGEST_PASS // (m * tiles.high.shape[2])))
     most, floor = _bounds(tiles, high)
 
     def whole(tile: Tiles) -> Pairs:

@@ -32,12 +32,12 @@ class Tiles(Pytree):
 
 
 def cut_into_tiles(
-    points: Float[Array, "n d"], weights: Float[Array, " n"], mesh: Mesh | None
+    points: Float[Array, "n d"], weights: Float[Array, " n"], size: int, mesh: Mesh | None
 ) -> Tiles:
     """Tile points that are in spatial order, and send them to the devices."""
     xp = namespace(points, weights)
     n, d = points.shape
-    size, devices = tuning().sources, axis_size(mesh, SAMPLE)
+    devices = axis_size(mesh, SAMPLE)
     padding = -n % size
     x = xp.pad(points, ((0, padding), (0, 0)), mode="edge").reshape(-1, size, d)
     x = x.transpose(0, 2, 1).copy()

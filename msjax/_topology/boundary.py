@@ -174,7 +174,7 @@ def bisected(manifolds: Side, n_points: int) -> Samples:
 
     def halve(_: Array, state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         a, b, second = state
-        middle, wide = (a + b) / 2, valid & (squared_norm(b - a) > (WIDEST_BRACKET / 4) ** 2)
+        middle, wide = (a + b) / 2, valid & (squared_norm(b - a) > (WIDEST_BRACKET / 2) ** 2)
         label = labels_reached(manifolds, middle, wide)
         left, right = wide & (label == first), wide & (label != first)
         a, b = xp.where(left[:, None], middle, a), xp.where(right[:, None], middle, b)

@@ -88,7 +88,7 @@ def projected_hessian(f: Field, points: Any, normals: Any) -> Array:
     return result[0] if single else result
 
 
-def stability(ms: Any, n_points: int = 256, *, max_saddles: int | None = None) -> Stability:
+def stability(ms: Any, n_points: int = 192, *, max_saddles: int | None = None) -> Stability:
     """Check the assumptions (D) and (A) of the stability theorem on the boundaries.
 
     The projected Hessian is taken at the saddles, at the lower critical points where

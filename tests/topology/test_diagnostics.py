@@ -138,6 +138,18 @@ def test_a_clustering_on_a_line_is_split_at_its_minimum():
         msjax.saddles(clustering, "ascending")
 
 
+@pytest.mark.parametrize("gap", [12, 50, 300])
+def test_a_saddle_is_found_in_a_wide_gap(gap):
+    clustering = msjax.mode_clustering(
+        [[0, 0], [0.6 * gap, 0.8 * gap]], 1, weights=[100, 1], min_size=1
+    )
+    (saddle,) = msjax.saddles(clustering).points
+    np.testing.assert_allclose(
+        saddle, np.array([0.6, 0.8]) * (gap / 2 + np.log(100) / gap), atol=0.02
+    )
+    assert msjax.stability(clustering).holds_d
+
+
 def test_both_saddles_of_a_ring_are_found():
     angles = np.linspace(0, 2 * np.pi, 200, endpoint=False)
     weights = 2 + np.cos(2 * angles) + 0.3 * np.sin(angles)
