@@ -190,5 +190,35 @@ def topology(_):
         )
 
 
-SECTIONS = clustering, kernel, accuracy, startup, scale, hard, complexes, traced, topology
+def growth(_):
+    """Time against n beside the peers, drawn in time.png."""
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(8, 3.6), layout="constrained")
+    header("d", "n", "method", "seconds")
+    colours = {}
+    for d, axes in zip((2, 4), figure.subplots(1, 2, sharey=True), strict=True):
+        lines = {}
+        for n in (3_000, 10_000, 100_000, 1_000_000):
+            data = sample(n, d)
+            _, seconds, c = timed(partial(msjax.mode_clustering, data))
+            times, z = {"msjax": seconds}, (data - data.mean(0)) / c.bandwidth
+            for title, peer in peers.installed(n, d).items():
+                peer(z[:1000], 20)
+                times[title] = clock(partial(peer, z, c.count))[0]
+            for title, seconds in times.items():
+                lines.setdefault(title, []).append((n, seconds))
+                row(d, n, title, seconds)
+        for title, line in lines.items():
+            colour = colours.setdefault(title, f"C{len(colours)}")
+            style = "o-" if title == "msjax" or "mean shift" in title else "o--"
+            axes.loglog(*zip(*line, strict=True), style, color=colour, label=title)
+        axes.set(title=f"d = {d}", xlabel="rows")
+    figure.axes[0].set_ylabel("seconds")
+    legend = figure.axes[0].get_legend_handles_labels()
+    figure.legend(*legend, title="dashed: approximate", loc="outside right center", frameon=False)
+    figure.savefig("time.png", dpi=120)
+
+
+SECTIONS = clustering, kernel, accuracy, startup, scale, hard, complexes, traced, topology, growth
 ALL = {section.__name__: section for section in SECTIONS}

@@ -28,10 +28,34 @@ class Tuning(NamedTuple):
     compiler_options: tuple[tuple[str, Any], ...]
 
 
-# A CPU's tile of pairs stays in its first-level cache.
-CPU = Tuning(32, 0, 256, 1, 32, 64, 2048, 2**12, 2e9, 1e8, (("xla_cpu_prefer_vector_width", 512),))
+# A CPU's tile of pairs stays in its cache.
+CPU = Tuning(
+    queries=32,
+    pairs=0,
+    sources=256,
+    group=1,
+    neighbours=32,
+    rows=64,
+    batch=2048,
+    block=2**12,
+    pairs_per_second=2e9,
+    cells_per_second=1e8,
+    compiler_options=(("xla_cpu_prefer_vector_width", 512),),
+)
 # A GPU needs hundreds of millions of pairs in a pass to hide its launches.
-GPU = Tuning(256, 2**31, 1024, 256, 4096, 4096, 4096, 2**17, 2.5e11, 5e9, ())
+GPU = Tuning(
+    queries=256,
+    pairs=2**31,
+    sources=1024,
+    group=256,
+    neighbours=4096,
+    rows=4096,
+    batch=4096,
+    block=2**17,
+    pairs_per_second=2.5e11,
+    cells_per_second=5e9,
+    compiler_options=(),
+)
 
 
 def tuning() -> Tuning:

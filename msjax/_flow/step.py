@@ -22,7 +22,7 @@ from .landscape import pressed_faces, touching_distance
 ERROR_ALONG = 0.02  # An error along the path only changes the timing, and may be this large.
 FAR = 8.0  # Past this reach, the error allowed grows with it.
 WORST = 4.0  # A step whose correction is this many times too large is taken back.
-SAFETY = 0.9
+SAFETY = 0.9  # Of the radius that would just meet the error, so that few steps are taken back.
 LOG_TIMES = (-20.0, 20.0)  # The range of log τ, with the largest derivative scaled to 1.
 BISECTIONS = 14
 
@@ -86,9 +86,8 @@ def step(
     correction = jnp.where(checked, surprise / jnp.maximum(damping, 1e-30), 0)
     came = _into(axes, memory.last)
     aside = _aside(correction, came)
-    excess = jnp.maximum(aside / error, _length(correction) / ERROR_ALONG) / jnp.maximum(
-        1, reach / FAR
-    )
+    excess = jnp.maximum(aside / error, _length(correction) / ERROR_ALONG)
+    excess = excess / jnp.maximum(1, reach / FAR)
     accepted = ~(excess > WORST)
     radius = jnp.minimum(_next_radius(memory, excess), jnp.minimum(reach, memory.longest))
 

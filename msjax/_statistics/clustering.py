@@ -16,15 +16,8 @@ from .._flow.flows import warn_unless
 from .._flow.landscape import landscape
 from .._inputs import as_capacity, as_choice, as_number, as_queries, check_memory, check_reach
 from .._summaries import summary
-from .._topology.basins import (
-    Basins,
-    Side,
-    extreme_level,
-    find_basins,
-    nodes_reached,
-    or_nearest,
-    survivors,
-)
+from .._topology.basins import Basins, find_basins, nodes_reached, or_nearest
+from .._topology.survivors import Side, extreme_level, survivors
 
 
 class Clustering(Pytree):
@@ -129,7 +122,8 @@ def mode_clustering(
             above its saddle joins the neighbour across it.
         min_size: a lighter basin, in units of the mean positive weight, joins its
             neighbour across its highest saddle. None means (n log n / 20)^(d/(d+6)), the
-            rule of Chen, Genovese and Wasserman (2016); 1 gives the raw basins.
+            rule of Chen, Genovese and Wasserman (2016). 1 gives the raw basins, whatever
+            the weights.
         max_modes: the rows of the result under `jit` or `vmap`. More modes are an error.
         method: `"auto"` is the fastest way to get at least 99.8% of the labels of the
             true flow. `"exact"` sums every pair and follows every point.

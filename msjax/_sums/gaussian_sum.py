@@ -89,7 +89,7 @@ class GaussianSum(Pytree):
         error = max(self.accuracy.value / 100, epsilon())
         cutoff = xp.full(len(points), np.inf if self.every_pair else -math.log(error))
         rates = self.tiles.tuning
-        fewest = rates.queries * (2 if self.every_pair else 1)
+        fewest = rates.queries * self.tiles.high.shape[2] // rates.sources
         work = self.size * (1 + len(factors(points.shape[1], order)[0]) / 30)
         return map_rows(
             pairs.kernel(order),
@@ -109,6 +109,7 @@ def gaussian_sum(
     xp = namespace(points, weights)
     merged = scatter(xp.zeros_like(weights), first_of_run(points), weights, "add")
     rows, real = select(merged > 0)
-    size = tuning().sources * (2 if exact else 1)  # Small tiles only pay by being skipped.
+    # Small tiles pay by being skipped, or by keeping many moments in the cache.
+    size = tuning().sources * (2 if exact and points.shape[1] <= 6 else 1)
     tiles = cut_into_tiles(take(points, rows), take(merged, rows) * real, size, mesh)
     return GaussianSum(tiles, None, Accuracy.ROUNDING, exact)

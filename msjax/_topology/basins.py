@@ -1,6 +1,6 @@
-"""One side of the complex: the extrema that starts reach, the passes between, and what survives."""
+"""One side of the complex, raw: the extrema that starts reach, and the passes between them."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
@@ -11,7 +11,6 @@ from .._arrays.namespace import (
     Array,
     concatenate,
     constant,
-    epsilon,
     namespace,
     scatter,
     search,
@@ -21,12 +20,11 @@ from .._arrays.namespace import (
 )
 from .._arrays.pytree import Pytree
 from .._flow.extrema import Extrema, label_starts
-from .._flow.implicit import differentiable
 from .._flow.landscape import Landscape
 from .._flow.loop import resolution
 from .._sums.gaussian_sum import Accuracy
 from .chords import Landmarks, landmarks
-from .merging import Edges, Offer, merge, smallest_first, to_higher
+from .merging import Edges
 from .neighbours import nearest, sites
 from .passes import Passes, find_passes
 
@@ -55,31 +53,6 @@ class Basins(Pytree):
         return Edges(self.passes.ends, self.passes.valid)
 
 
-SIDES = ("descending", "ascending")
-
-
-class Side(NamedTuple):
-    """The descending or the ascending manifolds of a result."""
-
-    basins: Basins
-    label_of_node: Int[Array, " k+1"]
-
-    def labels(self, nodes: Int[Array, "*m"]) -> Int[Array, "*m"]:
-        """The merged label of each node. One that is unknown, or -1, gets -1."""
-        return self.label_of_node[namespace(nodes).minimum(nodes, len(self.label_of_node) - 1)]
-
-
-class Survivors(NamedTuple):
-    """The extrema that are left after merging, in the data's units."""
-
-    label_of_node: Int[Array, " k+1"]  # The last entry is -1, for the label -1.
-    points: Float[Array, "s d"]
-    heights: Float[Array, " s"]
-    values: Float[Array, " s"]
-    persistence: Float[Array, " s"]
-    count: Any  # pyright: ignore[reportIncompatibleMethodOverride]
-
-
 def find_basins(
     land: Landscape, starts: Array, weights: Array, order: Array, capacity: int | None
 ) -> Basins:
@@ -106,14 +79,14 @@ def _find(land: Landscape, starts: Array, weights: Array, raw: int) -> tuple[Any
         raise ValueError(f"There are more than {MOST_EXTREMA:,} extrema. Raise the bandwidth.")
     rows, real = select(extrema.valid, raw)
     overflow = extrema.valid.sum() > len(rows)
-    labels = _renumbering(rows, real, len(extrema.valid))[labels]
+    labels = renumbering(rows, real, len(extrema.valid))[labels]
     extrema = _with_blank(take(extrema, rows)._replace(valid=real))
 
     marks = landmarks(extrema, starts, labels, flowed)
     nodes, passes = find_passes(rough, extrema, marks, thorough=land.toward_mass < 1)
     totals = scatter(xp.zeros(len(nodes.valid), starts.dtype), labels, weights, "add", labels >= 0)
     rows = _from_highest(land, nodes, totals > 0)
-    number = _renumbering(rows, nodes.valid[rows], len(rows))
+    number = renumbering(rows, nodes.valid[rows], len(rows))
     marks = marks._replace(labels=number[marks.labels])
     passes = sorted_passes(passes._replace(ends=number[passes.ends]))
     return take(nodes, rows), totals[rows], passes, marks, number[labels], overflow
@@ -131,7 +104,7 @@ def _with_blank(rows: Any) -> Any:
     return concatenate(rows, type(rows)(*blank))
 
 
-def _renumbering(rows: Array, real: Array, n: int) -> Int[Array, " n+1"]:
+def renumbering(rows: Array, real: Array, n: int) -> Int[Array, " n+1"]:
     """Each old row's place in `rows`. Other rows, and the index -1, get -1."""
     xp = namespace(rows)
     return scatter(xp.full(n + 1, -1), rows, xp.arange(len(rows)), where=real)
@@ -150,81 +123,14 @@ def _from_highest(land: Landscape, nodes: Extrema, reached: Array) -> Int[Array,
     return order[xp.lexsort((*places.T[::-1], xp.cumsum(steps)))]
 
 
-def extreme_level(basins: Basins) -> Float[Array, ""]:
-    """The field's level at the highest node, or at the lowest on the side of the minima."""
-    return basins.land.field.level(basins.land.sign * basins.nodes.heights[0])
-
-
-def survivors(
-    basins: Basins, least_drop: Array, least_weight: Array, capacity: int | None, name: str
-) -> Survivors:
-    """Merge the basins that rise less than `least_drop`, in the field's level, then light ones."""
-    land, nodes, passes = basins.land, basins.nodes, basins.passes
-    owner, exits = search(_merge, basins, least_drop, least_weight)
-    xp = namespace(owner)
-    alive = (owner == xp.arange(len(owner))) & (basins.weights > 0)
-    rows, real = select(alive, capacity)
-    rows, real = pad_rows(rows, real, capacity)
-    label_of_node = _renumbering(rows, real, len(owner))[xp.append(owner, -1)]
-
-    exits = take(exits, rows)
-    points, heights = differentiable(
-        land, *take((nodes.points, nodes.heights), xp.where(real, rows, 0))
-    )
-    saddles = differentiable(land, *take((passes.points, passes.heights), exits))[1]
-    drop = land.field.difference(land.sign * heights, land.sign * saddles)
-    result = Survivors(
-        label_of_node,
-        xp.where(real[:, None], land.field.frame.to_data(points), 0),
-        xp.where(real, land.sign * heights, 0),
-        xp.where(real, land.field.value(land.sign * heights), 0),
-        xp.where(real, xp.where(exits >= 0, drop, np.inf), 0),
-        int(alive.sum()) if xp is np else alive.sum(),
-    )
-    return within_capacity(result, result.count, capacity, name)
-
-
-def pad_rows(rows: Array, real: Array, capacity: int | None) -> tuple[Array, Array]:
-    """A traced selection, made exactly as long as its capacity."""
-    xp = namespace(rows)
-    if xp is np or capacity is None:
-        return rows, real
-    return xp.pad(rows, (0, capacity - len(rows))), xp.pad(real, (0, capacity - len(real)))
-
-
-def within_capacity(result: Any, count: Any, capacity: int | None, name: str) -> Any:
-    found = f"{count} rows" if namespace(count) is np else "more rows"
-    message = f"`{name}` is {capacity}, but the result has {found}. Raise it, or simplify more."
-    return result if capacity is None else refuse_if(result, count > capacity, message)
-
-
-def _merge(basins: Basins, least_drop: Array, least_weight: Array) -> tuple[Array, Array]:
-    """Each node's owner, and the pass that ends each owner's persistence, or -1."""
-    land, nodes, passes, edges = basins.land, basins.nodes, basins.passes, basins.edges
-    xp = namespace(nodes.heights)
-    top, bottom = (land.sign * land.field.level(land.sign * a.heights) for a in (nodes, passes))
-
-    def shallow(offer: Offer) -> Bool[Array, " k"]:
-        height, error, level = take((passes.heights, passes.errors, bottom), offer.edge)
-        unseen = nodes.heights - height <= nodes.errors + error
-        return to_higher(offer) & (unseen | (top - level < least_drop))
-
-    # A limit of 1 keeps every basin, whatever its rows weigh. Rounding decides nothing.
-    least_weight = xp.where(least_weight > 1, least_weight * (1 - 16 * epsilon()), 0)
-    light = smallest_first(basins.weights, least_weight)
-    owner = xp.arange(len(basins.weights))
-    for rule in (lambda _: basins.weights == 0, shallow, light):
-        owner, _ = merge(edges, owner, rule)
-    return owner, merge(edges, owner, to_higher)[1]
-
-
 def nodes_reached(basins: Basins, z: Float[Array, "m d"]) -> tuple[Array, Bool[Array, " m"]]:
-    """The node that each new start reaches, or -1 if none is known; and whether it converged."""
+    """The node that each new start reaches, or -1 if no old one did; and whether it converged."""
 
     def run(basins: Basins, z: Array) -> tuple[Array, Array]:
         xp, order = namespace(z), spatial_order(z)
         ids = label_starts(roughly(basins.land, z), take(z, order), basins.nodes)[1]
-        return unsort((xp.where(ids < len(basins.weights), ids, -1), ids >= 0), order)
+        seen = (ids < len(basins.weights)) & (take(basins.weights, ids) > 0)
+        return unsort((xp.where(seen, ids, -1), ids >= 0), order)
 
     return search(run, basins, z) if len(z) else (z[:, 0].astype(int), z[:, 0] > 0)
 

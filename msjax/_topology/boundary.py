@@ -24,10 +24,11 @@ from .._flow.curves import trace_curves
 from .._flow.extrema import identify
 from .._flow.loop import TIGHT_STEP_ERROR, follow, start_flows
 from .._inputs import as_count, check_memory
-from .basins import Side, nodes_reached
+from .basins import nodes_reached
 from .neighbours import nearest, sites
 from .passes import Passes
 from .saddles import separating_saddles, side_of
+from .survivors import Side
 from .transport import normals_by_flow, unit
 
 OFFSET = 0.01  # Bandwidths from a saddle, within which its boundary is as good as flat.

@@ -5,6 +5,7 @@ from typing import Any
 from jaxtyping import Bool, Float, Int
 
 from .._arrays import progress
+from .._arrays.capacity import within_capacity
 from .._arrays.keys import distinct_pairs, even_points, row_of_pair, spatial_order
 from .._arrays.namespace import Array, constant, for_call, is_traced, namespace, scatter, take
 from .._arrays.pytree import Pytree, static
@@ -13,17 +14,8 @@ from .._flow.flows import warn_unless
 from .._flow.landscape import landscape
 from .._inputs import as_capacity, as_choice, as_count, as_number, as_queries, is_exact
 from .._summaries import summary
-from .basins import (
-    SIDES,
-    Basins,
-    Side,
-    extreme_level,
-    find_basins,
-    nodes_reached,
-    or_nearest,
-    survivors,
-    within_capacity,
-)
+from .basins import Basins, find_basins, nodes_reached, or_nearest
+from .survivors import SIDES, Side, extreme_level, survivors
 
 FILL = 2**14  # Points that fill a box, in two dimensions or more. A line gets a quarter.
 

@@ -13,7 +13,7 @@ from .._arrays.namespace import Array, epsilon, namespace
 from .._sums.pairs import Pairs, squared_gaps
 from .._sums.tiles import split
 
-FAR = 1e37
+FAR = 1e37  # The squared distance of a site that is ruled out. Infinity has no bits to spare.
 EXCLUDED = 3  # Groups that a query can rule out.
 
 

@@ -6,14 +6,16 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from .._arrays import progress
-from .._arrays.namespace import Array, concatenate, for_call, namespace, search, select, take
+from .._arrays.capacity import select_exactly, within_capacity
+from .._arrays.namespace import Array, concatenate, for_call, namespace, search, take
 from .._arrays.pytree import Pytree, static
 from .._flow.extrema import group
 from .._flow.implicit import differentiable
 from .._inputs import Columns, as_capacity
 from .._summaries import summary
-from .basins import Side, pad_rows, roughly, sorted_passes, within_capacity
+from .basins import roughly, sorted_passes
 from .passes import Passes, find_passes
+from .survivors import Side
 
 
 class Saddles(Pytree):
@@ -86,8 +88,7 @@ def separating_saddles(manifolds: Side, max_saddles: Any) -> tuple[Passes, Any]:
     xp = namespace(manifolds.label_of_node)
     capacity = as_capacity(max_saddles, "max_saddles", xp is not np)
     passes = search(_distinct_saddles, manifolds)
-    rows, real = pad_rows(*select(passes.valid, capacity), capacity)
-    count = int(passes.valid.sum()) if xp is np else passes.valid.sum()
+    rows, real, count = select_exactly(passes.valid, capacity)
     found = take(passes, rows)._replace(valid=real)
     return within_capacity((found, count), count, capacity, "max_saddles")
 

@@ -24,11 +24,11 @@ from .._flow.extrema import group
 from .._flow.landscape import Landscape
 from .._flow.loop import follow, start_flows
 from .._inputs import as_count, as_normals, as_queries
-from .basins import Side
 from .boundary import OFFSET, bisected, labels_reached
 from .complex import MorseSmale
 from .passes import SEARCH_STEPS, Passes
 from .saddles import separating_saddles, side_of
+from .survivors import Side
 from .transport import Walk, compose, sandwich, unit, walk
 
 RAYS = 16  # Flows from each critical point, in three dimensions or more.

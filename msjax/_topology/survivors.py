@@ -1,0 +1,95 @@
+"""What is left of the basins after merging."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+
+from .._arrays.capacity import select_exactly, within_capacity
+from .._arrays.namespace import (
+    Array,
+    epsilon,
+    namespace,
+    search,
+    take,
+)
+from .._flow.implicit import differentiable
+from .basins import Basins, renumbering
+from .merging import Offer, merge, smallest_first, to_higher
+
+SIDES = ("descending", "ascending")
+
+
+class Side(NamedTuple):
+    """The descending or the ascending manifolds of a result."""
+
+    basins: Basins
+    label_of_node: Int[Array, " k+1"]
+
+    def labels(self, nodes: Int[Array, "*m"]) -> Int[Array, "*m"]:
+        """The merged label of each node. One that is unknown, or -1, gets -1."""
+        return self.label_of_node[namespace(nodes).minimum(nodes, len(self.label_of_node) - 1)]
+
+
+class Survivors(NamedTuple):
+    """The extrema that are left after merging, in the data's units."""
+
+    label_of_node: Int[Array, " k+1"]  # The last entry is -1, for the label -1.
+    points: Float[Array, "s d"]
+    heights: Float[Array, " s"]
+    values: Float[Array, " s"]
+    persistence: Float[Array, " s"]
+    count: Any  # pyright: ignore[reportIncompatibleMethodOverride]
+
+
+def extreme_level(basins: Basins) -> Float[Array, ""]:
+    """The field's level at the highest node, or at the lowest on the side of the minima."""
+    return basins.land.field.level(basins.land.sign * basins.nodes.heights[0])
+
+
+def survivors(
+    basins: Basins, least_drop: Array, least_weight: Array, capacity: int | None, name: str
+) -> Survivors:
+    """Merge the basins that rise less than `least_drop`, in the field's level, then light ones."""
+    land, nodes, passes = basins.land, basins.nodes, basins.passes
+    owner, exits = search(_merge, basins, least_drop, least_weight)
+    xp = namespace(owner)
+    alive = (owner == xp.arange(len(owner))) & (basins.weights > 0)
+    rows, real, count = select_exactly(alive, capacity)
+    label_of_node = renumbering(rows, real, len(owner))[xp.append(owner, -1)]
+
+    exits = take(exits, rows)
+    points, heights = differentiable(
+        land, *take((nodes.points, nodes.heights), xp.where(real, rows, 0))
+    )
+    saddles = differentiable(land, *take((passes.points, passes.heights), exits))[1]
+    drop = land.field.difference(land.sign * heights, land.sign * saddles)
+    result = Survivors(
+        label_of_node,
+        xp.where(real[:, None], land.field.frame.to_data(points), 0),
+        xp.where(real, land.sign * heights, 0),
+        xp.where(real, land.field.value(land.sign * heights), 0),
+        xp.where(real, xp.where(exits >= 0, drop, np.inf), 0),
+        count,
+    )
+    return within_capacity(result, count, capacity, name)
+
+
+def _merge(basins: Basins, least_drop: Array, least_weight: Array) -> tuple[Array, Array]:
+    """Each node's owner, and the pass that ends each owner's persistence, or -1."""
+    land, nodes, passes, edges = basins.land, basins.nodes, basins.passes, basins.edges
+    xp = namespace(nodes.heights)
+    top, bottom = (land.sign * land.field.level(land.sign * a.heights) for a in (nodes, passes))
+
+    def shallow(offer: Offer) -> Bool[Array, " k"]:
+        height, error, level = take((passes.heights, passes.errors, bottom), offer.edge)
+        unseen = nodes.heights - height <= nodes.errors + error
+        return to_higher(offer) & (unseen | (top - level < least_drop))
+
+    # A limit of 1 keeps every basin, whatever its rows weigh. Rounding decides nothing.
+    least_weight = xp.where(least_weight > 1, least_weight * (1 - 16 * epsilon()), 0)
+    light = smallest_first(basins.weights, least_weight)
+    owner = xp.arange(len(basins.weights))
+    for rule in (lambda _: basins.weights == 0, shallow, light):
+        owner, _ = merge(edges, owner, rule)
+    return owner, merge(edges, owner, to_higher)[1]
