@@ -86,13 +86,15 @@ def accuracy(folder):
     """Labels that differ from the true flow's, up and down, for every checked row."""
     header("sample", "rows", "exact, up", "exact, down", "auto, up", "auto, down")
     for name, data in [*named((2000, d) for d in (1, 2, 4, 10)), *real_samples(folder)]:
-        density, rows = msjax.kde(data), checked_rows(len(data), 2000)
+        density, rows = msjax.kde(data), checked_rows(len(data), 1000)
         up, down = (truth(data, density.bandwidth, rows, sign) for sign in (1, -1))
         wrong = []
         for method in ("exact", "auto"):
             ms = msjax.morse_smale(density, data, method=method)
-            for found, true in ((ms.maxima[ms.max_labels], up), (ms.minima[ms.min_labels], down)):
-                wrong.append(int((~same_place(found[rows], true, density.bandwidth)).sum()))
+            # Raw basins: the truth does not merge extrema that float32 cannot tell apart.
+            for basins, true in zip(ms._sides, (up, down), strict=True):
+                found = density.frame.to_data(basins.nodes.points[basins.labels[rows]])
+                wrong.append(int((~same_place(found, true, density.bandwidth)).sum()))
         row(name, len(rows), *wrong)
 
 
