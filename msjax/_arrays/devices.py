@@ -23,6 +23,7 @@ class Tuning(NamedTuple):
     rows: int  # Rows in a tile of a kernel that treats each row alone.
     batch: int  # Rows in one call of a kernel.
     block: int  # Rows that flow together in a traced call.
+    threads: int  # Calls in flight at once, at most.
     pairs_per_second: float  # Rough rate of the exact sum, to weigh it against the grid.
     cells_per_second: float  # Rough rate of building a grid.
     compiler_options: tuple[tuple[str, Any], ...]
@@ -38,6 +39,7 @@ CPU = Tuning(
     rows=64,
     batch=2048,
     block=2**12,
+    threads=32,  # Past this, the interpreter's lock limits them.
     pairs_per_second=2e9,
     cells_per_second=1e8,
     compiler_options=(("xla_cpu_prefer_vector_width", 512),),
@@ -52,6 +54,7 @@ GPU = Tuning(
     rows=4096,
     batch=4096,
     block=2**17,
+    threads=4,  # Each holds a pass of a gigabyte or two.
     pairs_per_second=2.5e11,
     cells_per_second=5e9,
     compiler_options=(),
