@@ -5,7 +5,6 @@ import statistics
 import subprocess
 import sys
 import time
-from pathlib import Path
 
 import jax
 import numpy as np
@@ -72,7 +71,7 @@ def in_new_process(code):
     """Wall seconds, peak GiB, and the `result` that some code leaves."""
     peak = "int(open('/proc/self/status').read().split('VmHWM:')[1].split()[0]) / 2**20"
     script = f"result = None\n{code}\nimport json; print(json.dumps([{peak}, result]))"
-    script = f"import sys; sys.path.insert(0, {str(Path(__file__).parent)!r})\n{script}"
+    script = f"import sys; sys.path[:0] = {sys.path[:2]!r}\n{script}"
     seconds, output = clock(lambda: subprocess.check_output([sys.executable, "-c", script]))
     return seconds, *json.loads(output.splitlines()[-1])
 

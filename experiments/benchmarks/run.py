@@ -9,12 +9,15 @@ samples, from a folder of CSV files.
 
 import argparse
 import platform
+import sys
 from pathlib import Path
 
 import jax
-import sections
 
 if __name__ == "__main__":
+    sys.path.insert(1, str(Path(__file__).resolve().parents[2]))  # A clone needs no install.
+    import sections
+
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
