@@ -39,11 +39,7 @@ def trace_curves(
             vertices.reshape(curve.vertices.shape),
             seen.reshape(curve.seen.shape),
         )
-        leaves = (
-            accepted
-            & leave_at_face
-            & (land.touching(curve.here) & (land.upper > land.lower)).any(1)
-        )
+        leaves = accepted & leave_at_face & land.on_face(curve.here)
         position = xp.where(leaves[:, None], curve.here, flows.position)
         return flows._replace(
             position=position, converged=flows.converged & ~leaves, notes=notes

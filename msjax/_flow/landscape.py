@@ -49,6 +49,10 @@ class Landscape(Pytree):
         """The columns on whose faces each point lies."""
         return namespace(z).minimum(*self.room(z)) < touching_distance()
 
+    def on_face(self, z: Float[Array, "m d"]) -> Bool[Array, " m"]:
+        """Whether each point is on a face. A constant column, which all touch, does not count."""
+        return (self.touching(z) & (self.upper > self.lower)).any(1)
+
     def along(self, faces: Bool[Array, "m d"]) -> Float[Array, "m d d"]:
         """The projector onto the directions that run along all of these faces."""
         xp, normals = namespace(faces), self.field.frame.normals

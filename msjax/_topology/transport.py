@@ -66,8 +66,7 @@ def walk(
             xp.where(better[..., None], witness, old.witness),
             old.checked + real,
         )
-        on_face = (land.touching(old.here) & (land.upper > land.lower)).any(1)
-        return flows._replace(notes=notes), accepted & on_face & back
+        return flows._replace(notes=notes), accepted & land.on_face(old.here) & back
 
     def zeros(*shape: int) -> Array:
         return xp.zeros((m, *shape), starts.dtype)
