@@ -14,7 +14,7 @@ import jax.numpy as jnp
 import narwhals as nw
 import numpy as np
 from jax.core import Tracer
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
 from ._arrays.errors import refuse_if
 from ._arrays.namespace import Array, float_type, namespace
@@ -25,12 +25,12 @@ FARTHEST = 1e12  # Bandwidths from the centre. Past this, float64 itself blurs a
 Columns = tuple[Any, ...] | None
 
 
-class Table(NamedTuple):
+class Sample(NamedTuple):
     values: Float[Array, "n d"]
     columns: Columns
 
 
-def as_sample(data: Any, name: str = "data") -> Table:
+def as_sample(data: Any, name: str = "data") -> Sample:
     """A sample of at least one row. A flat array is so many points on a line."""
     values, columns = _as_numbers(data, name)
     values = values[:, None] if values.ndim == 1 else values
@@ -40,7 +40,7 @@ def as_sample(data: Any, name: str = "data") -> Table:
         missing = "rows" if len(values) == 0 else "columns"
         raise ValueError(f"`{name}` has no {missing}. Pass at least one point.")
     check_dimension(values.shape[1], name)
-    return Table(_finite(values, name, columns), columns)
+    return Sample(_finite(values, name, columns), columns)
 
 
 def check_dimension(d: int, name: str) -> None:
@@ -80,18 +80,35 @@ def as_normals(normals: Any, m: int, d: int, single: bool) -> tuple[Float[Array,
     return require(bases, nonzero, "normals", "is 0", "Pass directions."), values.ndim == 2
 
 
+def as_response(value: Any, n: int, name: str = "y", what: str = "response") -> Float[Array, " n"]:
+    """One finite number for each of n rows."""
+    values, _ = _as_numbers(value, name)
+    values = values[:, 0] if values.shape == (n, 1) else values
+    if values.shape != (n,):
+        raise ValueError(
+            f"`{name}` has shape {values.shape}, but the data have {n} rows. "
+            f"Pass one {what} for each row."
+        )
+    return _finite(values, name)
+
+
+def as_labels(labels: Any, n: int, cells: Any) -> tuple[Int[Array, " n"], int]:
+    """Each row's cell, or -1 for none, and the number of cells."""
+    values = as_response(labels, n, "labels", "label")
+    cells = as_capacity(cells, "num_cells", isinstance(values, Tracer))
+    whole = (values == values.round()) & (values >= -1)
+    remedy = "Number the cells from 0, and give -1 to rows in none."
+    values = require(values, whole, "labels", "is not a cell's number", remedy)
+    if cells is not None:
+        values = require(values, values < cells, "labels", "is too high", "Raise `num_cells`.")
+    return values.astype(int), cells or max(int(values.max()) + 1, 1)
+
+
 def as_weights(weights: Any, n: int) -> Float[Array, " n"]:
     """Weights in units of the mean positive weight."""
     if weights is None:
         return np.ones(n)
-    values, _ = _as_numbers(weights, "weights")
-    values = values[:, 0] if values.shape == (n, 1) else values
-    if values.shape != (n,):
-        raise ValueError(
-            f"`weights` has shape {values.shape}, but the data have {n} rows. "
-            "Pass one weight for each row."
-        )
-    values = _finite(values, "weights")
+    values = as_response(weights, n, "weights", "weight")
     values = require(values, values >= 0, "weights", "is negative", "Pass weights of 0 or more.")
     values = refuse_if(values, ~(values > 0).any(), "`weights` are all 0. Make one positive.")
     values = values / values.max()
@@ -228,13 +245,13 @@ def _finite(values: Array, name: str, columns: Columns = None, axis: str = "row"
     return require(values, good, name, "is NaN, missing or infinite", remedy, columns, axis)
 
 
-def _as_numbers(value: Any, name: str, expected: Columns = None) -> Table:
+def _as_numbers(value: Any, name: str, expected: Columns = None) -> Sample:
     """Any array, list, frame or series as floats. Named columns are put in the `expected` order."""
     if any(isinstance(leaf, Tracer) for leaf in _leaves(value)):
         array = jnp.asarray(value)
         if jnp.iscomplexobj(array):
             raise TypeError(f"`{name}` is complex. Pass real numbers.")
-        return Table(array.astype(float_type()), None)
+        return Sample(array.astype(float_type()), None)
     if nw.dependencies.is_into_dataframe(value):
         return _from_frame(value, name, expected)
     if nw.dependencies.is_into_series(value):
@@ -242,7 +259,7 @@ def _as_numbers(value: Any, name: str, expected: Columns = None) -> Table:
         values = _from_series(series, name)
         if expected and labels is not None and set(labels) == set(expected):
             values = values[[list(labels).index(column) for column in expected]]
-        return Table(values, None)
+        return Sample(values, None)
     try:
         array = np.asarray(value)
     except ValueError as error:
@@ -262,14 +279,14 @@ def _as_numbers(value: Any, name: str, expected: Columns = None) -> Table:
     elif array.dtype.kind in "cmM" or array.dtype.names:
         raise TypeError(f"`{name}` has the type {array.dtype}. Convert it to real numbers first.")
     array = array.astype(np.float64, copy=False)
-    return Table(np.where(value.mask, np.nan, array) if np.ma.isMaskedArray(value) else array, None)
+    return Sample(np.where(value.mask, np.nan, array) if np.ma.isMaskedArray(value) else array, None)
 
 
 def _leaves(value: Any) -> list[Any]:
     return jax.tree.leaves(value) if isinstance(value, list | tuple) else [value]
 
 
-def _from_frame(native: Any, name: str, expected: Columns) -> Table:
+def _from_frame(native: Any, name: str, expected: Columns) -> Sample:
     try:
         frame = nw.from_native(native, eager_only=True)
     except nw.exceptions.DuplicateError as error:
@@ -282,7 +299,7 @@ def _from_frame(native: Any, name: str, expected: Columns) -> Table:
         )
     columns = expected or columns
     values = [_from_series(frame.get_column(column), name) for column in columns]
-    return Table(np.array(values).reshape(len(columns), len(frame)).T, columns)
+    return Sample(np.array(values).reshape(len(columns), len(frame)).T, columns)
 
 
 def _from_series(series: Any, name: str) -> Array:

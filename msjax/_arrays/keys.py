@@ -46,6 +46,11 @@ def first_of_run(points: Float[Array, "n d"]) -> Int[Array, " n"]:
     return running_maximum(xp.arange(len(points)) * differs)
 
 
+def scrambled(n: int) -> Int[np.ndarray, " n"]:
+    """A fixed order of n rows that has no pattern."""
+    return np.argsort(mix(np.arange(1, n + 1, dtype=np.uint32)))
+
+
 def mix(key: UInt32[Array, " n"]) -> UInt32[Array, " n"]:
     """Scramble keys, one to one, so that every bit depends on all the others."""
     key = (key ^ key >> 16) * np.uint32(0x9E3779B1)

@@ -75,6 +75,23 @@ def squared_norm(rows: Array) -> Array:
     return (rows * rows).sum(-1)
 
 
+def length(rows: Array) -> Array:
+    """The norm of each row. At 0 its derivative is 0, and not NaN."""
+    return root(squared_norm(rows))
+
+
+def root(a: Array) -> Array:
+    """The square root, which is 0 with a derivative of 0 where `a` is not positive."""
+    xp = namespace(a)
+    return xp.where(a <= 0, 0, xp.sqrt(xp.where(a <= 0, 1, a)))
+
+
+def ratio(a: Array, b: Array) -> Array:
+    """a / b, or 0 where b is 0."""
+    xp = namespace(a, b)
+    return xp.where(b == 0, 0, a / xp.where(b == 0, 1, b))
+
+
 def running_maximum(a: Array) -> Array:
     return np.maximum.accumulate(a) if namespace(a) is np else lax.cummax(a)
 

@@ -4,10 +4,11 @@ from typing import Any, NamedTuple
 
 from jaxtyping import Float
 
-from .._arrays.namespace import Array, namespace
-from .._inputs import as_choice, as_sample, as_weights
+from .._arrays.namespace import Array, constant, namespace, search
+from .._inputs import as_choice, as_response, as_sample, as_weights
+from .leave_one_out import best_factors
 
-RULES = ("gradient", "scott", "silverman")
+RULES = ("gradient", "scott", "silverman", "cv")
 
 
 class Ranges(NamedTuple):
@@ -30,8 +31,11 @@ def ranges(data: Float[Array, "n d"], weights: Float[Array, " n"]) -> Ranges:
 
 
 def by_rule(
-    rule: str, data: Float[Array, "n d"], weights: Float[Array, " n"], spans: Ranges
+    rule: str, data: Float[Array, "n d"], weights: Array, spans: Ranges, y: Array = None
 ) -> Float[Array, " d"]:
+    if rule == "cv":
+        start = constant(by_rule("gradient", data, weights, spans))
+        return start * search(best_factors, (data - spans.median) / start, weights, y)
     xp = namespace(data, weights)
     varies = spans.most > spans.least
     share = weights / weights.sum()
@@ -55,7 +59,7 @@ def by_rule(
 
 
 def select_bandwidth(
-    data: Any, rule: str = "gradient", *, weights: Any = None
+    data: Any, rule: str = "gradient", *, y: Any = None, weights: Any = None
 ) -> Float[Array, " d"]:
     """One bandwidth for each column, in that column's units.
 
@@ -66,6 +70,11 @@ def select_bandwidth(
             clipping the ⌈n/100⌉ most extreme values at each end (the plain one if that
             gives 0). `"scott"` and `"silverman"` are SciPy's rules, column by column.
             d counts only the columns that vary; a constant one gets a bandwidth of 1.
+            `"cv"` minimises the leave-one-out loss, leaving out all copies of a row
+            together, and stays above the spacing of a column's tied values. Past 4,096
+            rows it uses that many, and scales by n^(-1/(d+4)). It carries no derivatives.
+        y: responses. With them, `"cv"` minimises the squared error of kernel regression;
+            without them, it maximises the likelihood. Other rules do not use them.
         weights: one for each row. n is then the effective sample size, (Σw)² / Σw².
 
     Example:
@@ -76,4 +85,5 @@ def select_bandwidth(
     rule = as_choice(rule, "rule", RULES)
     values, _ = as_sample(data)
     weights = as_weights(weights, len(values))
-    return by_rule(rule, values, weights, ranges(values, weights))
+    y = None if y is None else as_response(y, len(values))
+    return by_rule(rule, values, weights, ranges(values, weights), y)

@@ -103,6 +103,7 @@ def combine(terms: list[Field], coefficients: list[Array]) -> Combination:
             reduce(xp.maximum, [term.bounds[1] for term in terms]),
         ),
         unit=unit,
+        baseline=sum(c * term.baseline for c, term in zip(coefficients, terms, strict=True)),
         columns=next(iter(names), None),
         sign=sign,
         decays=all(term.decays for term in terms),

@@ -37,7 +37,7 @@ class Jet(NamedTuple):
 
 
 class Field(Pytree):
-    """A smooth function on a box, made by `kde`, by `field`, or by arithmetic on fields.
+    """A smooth function on a box, made by `kde`, `kernel_regression`, `field` or arithmetic.
 
     Attributes:
         bounds: the lower and upper corners of the box in which it flows by default.
@@ -46,7 +46,8 @@ class Field(Pytree):
 
     frame: Frame
     bounds: tuple[Float[Array, " d"], Float[Array, " d"]]
-    unit: Float[Array, ""]  # The log of the factor between `level` and f.
+    unit: Float[Array, ""]  # The log of the factor between `level` and f - baseline.
+    baseline: Float[Array, ""]  # Kept apart, so that a large one costs no digits.
     columns: Columns = static()
     # f keeps this sign, and its height is ± the log of its size. With 0, height is linear in f.
     sign: int = static()
@@ -95,7 +96,7 @@ class Field(Pytree):
         return scale * jet.value, scale * jet.value_error
 
     def level(self, height: Array, unit: Array = 0.0) -> Array:
-        """f at a height, divided by exp(self.unit - unit)."""
+        """f - baseline at a height, divided by exp(self.unit - unit)."""
         xp = namespace(height, unit)
         with np.errstate(over="ignore"):
             return (
@@ -105,13 +106,13 @@ class Field(Pytree):
             )
 
     def value(self, height: Array) -> Array:
-        return self.level(height, self.unit)
+        return self.baseline + self.level(height, self.unit)
 
     def difference(self, a: Array, b: Array) -> Array:
         """The size of the difference in f between two heights, without cancellation."""
         xp = namespace(a, b)
         if not self.sign:
-            return abs(self.value(a - b))
+            return abs(self.level(a - b, self.unit))
         larger = self.sign * xp.maximum(self.sign * a, self.sign * b)
         return abs(self.value(larger)) * -xp.expm1(-abs(a - b))
 
@@ -162,10 +163,10 @@ def _combine(terms: list[Field], coefficients: list[Array]) -> Field:
     return combine(terms, coefficients)
 
 
-def as_field(f: Any) -> Field:
+def as_field(f: Any, name: str = "f") -> Field:
     if not isinstance(f, Field):
         raise TypeError(
-            f"`f` is a {type(f).__name__}, not a field. Make one with `msjax.kde(data)`, "
+            f"`{name}` is a {type(f).__name__}, not a field. Make one with `msjax.kde(data)`, "
             "or from a function with `msjax.field(fn, bounds=...)`."
         )
     return f
@@ -183,7 +184,7 @@ def derivatives(field: Field, z: Float[Array, "m d"], order: int, log: bool = Fa
             return jet.log_scale + field.unit
         scaled = field.scaled_hessian(jet) if order == 2 else (jet.value, jet.gradient)[order]
         with np.errstate(over="ignore"):
-            return (scaled.T * xp.exp(jet.log_scale + field.unit)).T
+            return (scaled.T * xp.exp(jet.log_scale + field.unit)).T + field.baseline * (not order)
 
     def plain(field: Field, z: Array) -> Array:
         def at(z: Array) -> Array:

@@ -119,4 +119,5 @@ def field(fn: Callable[..., Any], *args: Any, bounds: Any, scale: Any = None) ->
     numbers, rest = eqx.partition(leaves, eqx.is_array)
     call = _Call(jax.tree.map(namespace(*numbers).array, numbers), tuple(rest), tree)
     frame = Frame(constant(lower + upper) / 2, scale * np.ones(d))
-    return Function(frame, (lower, upper), np.float64(0), None, 0, False, call, reach)
+    zero = np.float64(0)
+    return Function(frame, (lower, upper), zero, zero, None, 0, False, call, reach)

@@ -1,6 +1,7 @@
 """What a flow climbs: a field, or its negative, inside a box."""
 
 import dataclasses
+import enum
 from typing import Any
 
 import jax.numpy as jnp
@@ -8,11 +9,24 @@ import numpy as np
 from jax import lax
 from jaxtyping import Bool, Float
 
+from .._arrays.keys import even_points
 from .._arrays.namespace import Array, epsilon, matmul, namespace
 from .._arrays.pytree import Pytree, static
 from .._fields.field import Field
-from .._inputs import as_bounds, check_reach
+from .._inputs import as_bounds, check_reach, is_exact
 from .._sums.gaussian_sum import Accuracy
+
+
+class Effort(enum.Enum):
+    """How closely flows are followed, as a factor on the error of a step."""
+
+    DRAFT = 10.0  # For resamples, whose noise is far larger than that error.
+    AUTO = 1.0
+    EXACT = 1 / 3
+
+    @staticmethod
+    def of(method: Any) -> "Effort":
+        return Effort.EXACT if is_exact(method) else Effort.AUTO
 
 
 class Landscape(Pytree):
@@ -22,7 +36,11 @@ class Landscape(Pytree):
     lower: Float[Array, " d"]
     upper: Float[Array, " d"]
     sign: int = static()  # -1 turns descent into a climb.
-    exact: bool = static()
+    effort: Effort = static()
+
+    @property
+    def exact(self) -> bool:
+        return self.effort is Effort.EXACT
 
     @property
     def toward_mass(self) -> int:
@@ -63,6 +81,11 @@ class Landscape(Pytree):
         gram = matmul(rows, rows.swapaxes(1, 2)) + identity * ~faces[:, None]
         return identity - matmul(rows.swapaxes(1, 2), xp.linalg.solve(gram, rows))
 
+    def fill(self, n: int) -> Float[Array, "n d"]:
+        """n points spread evenly over the box."""
+        share = even_points(n, self.field.dimension)
+        return self.field.frame.unskew(self.lower * (1 - share) + self.upper * share)
+
     def reversed(self) -> "Landscape":
         return dataclasses.replace(self, sign=-self.sign)
 
@@ -79,11 +102,12 @@ class Landscape(Pytree):
         return frame.unskew(xp.clip((x - frame.origin) / frame.scale, self.lower, self.upper))
 
 
-def landscape(field: Field, bounds: Any, sign: int, exact: bool = False) -> Landscape:
+def landscape(field: Field, bounds: Any, sign: int, effort: Effort = Effort.AUTO) -> Landscape:
     corners = field.bounds if bounds is None else as_bounds(bounds, field.dimension, field.columns)
     scaled = [(corner - field.frame.origin) / field.frame.scale for corner in corners]
     lower, upper = check_reach(namespace(*scaled).stack(scaled), "bounds", field.columns)
-    return Landscape(field, lower, upper, sign, exact or field.exact)
+    exact = field.exact and effort is Effort.AUTO
+    return Landscape(field, lower, upper, sign, Effort.EXACT if exact else effort)
 
 
 def touching_distance() -> float:

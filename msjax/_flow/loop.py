@@ -27,15 +27,16 @@ from .step import Memory, Settings, step
 FIRST_RADIUS = 0.5
 # The error to aim for in one step. Flows toward a density's mass converge and forget their
 # errors; flows away from it fan out and magnify them. Other fields have some of each.
-# `method="exact"` aims for a third of these.
 STEP_ERROR = {1: 0.02, 0: 0.005, -1: 0.001}
 TIGHT_STEP_ERROR = 1e-4  # Where the path itself is wanted, and not only its end.
+PATIENCE = 12  # Steps in which a flow must rise by more than rounding. If not, it is on a plateau.
 
 
 class Flows(NamedTuple):
     position: Float[Array, "m d"]
     height: Float[Array, " m"]  # At the last evaluation, one short step earlier.
     error: Float[Array, " m"]  # The rounding error of `height`.
+    earlier: Float[Array, " m"]  # The height when the steps were last a multiple of the patience.
     converged: Bool[Array, " m"]
     steps: Int[Array, " m"]
     rising: Int[Array, " m"]
@@ -67,7 +68,7 @@ def start_flows(
     across = zeros(d) if across is None else across.astype(float_type())
     radius, longest = ((zeros() + length).astype(float_type()) for length in (radius, longest))
     memory = Memory(zeros(d), zeros(d), zeros(), radius, longest, across)
-    heights = zeros(dtype=starts.dtype), zeros(dtype=starts.dtype)
+    heights = [zeros(dtype=starts.dtype) + start for start in (0, 0, -np.inf)]
     counts = zeros(dtype=np.int32), zeros(dtype=np.int32)
     return Flows(starts.copy(), *heights, zeros(dtype=bool), *counts, memory, notes)
 
@@ -87,7 +88,7 @@ def follow(
     xp, d = namespace(mask), flows.position.shape[1]
     # The last step is a Newton step, which squares the error that is left.
     tolerance = epsilon() ** 0.5 if polish else resolution() / 2
-    step_error = step_error or STEP_ERROR[land.toward_mass] / (3 if land.exact else 1)
+    step_error = step_error or STEP_ERROR[land.toward_mass] * land.effort.value
     settings = Settings(float(land.sign), step_error, any_index, land.field.frame.normals)
     if most_steps is None:
         most_steps = 500 + 4 * xp.minimum((land.upper - land.lower).sum(), 1000)
@@ -128,11 +129,16 @@ def _advance(
         step, settings, (*rows, flows.memory), real, tile=tile, seconds_per_row=d**3 * 2e-9
     )
     sound = xp.isfinite(height + squared_norm(jet.gradient * 0) + squared_norm(new.move))
+    height, due = land.sign * height, (flows.steps % PATIENCE == 0) & new.accepted
+    # A density has no plateau on which its flows wander. A search for a pass does not climb.
+    climbs = (squared_norm(new.memory.across) == 0) & (land.toward_mass == 0)
+    stalled = due & climbs & (abs(height - flows.earlier) <= error)
     moved = Flows(
         land.clip(z + xp.where(sound[:, None], new.move, 0)),
-        land.sign * height,
+        height,
         error,
-        new.arrived & sound,
+        xp.where(due, height, flows.earlier),
+        (new.arrived | stalled) & sound,
         flows.steps + 1,
         new.rising,
         new.memory,

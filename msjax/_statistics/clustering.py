@@ -9,18 +9,18 @@ from jaxtyping import Bool, Float, Int
 
 from .._arrays import progress
 from .._arrays.namespace import Array, constant, for_call, is_traced, namespace, scatter, take
-from .._arrays.pytree import Pytree, static
+from .._arrays.pytree import static
 from .._fields.density import Density, kde
 from .._fields.field import derivatives
 from .._flow.flows import warn_unless
 from .._flow.landscape import landscape
 from .._inputs import as_capacity, as_choice, as_number, as_queries, check_memory, check_reach
-from .._summaries import summary
+from .._summaries import Result, Table
 from .._topology.basins import Basins, find_basins, nodes_reached, or_nearest
 from .._topology.survivors import Side, extreme_level, survivors
 
 
-class Clustering(Pytree):
+class Clustering(Result):
     """The result of `mode_clustering`. Modes go from the highest down.
 
     Attributes:
@@ -96,9 +96,9 @@ class Clustering(Pytree):
         capacity = self._capacity or max(len(self.sizes), 1) if is_traced(self) else self._capacity
         return _clustering(self._basins, persistence, self._min_size, capacity)
 
-    def __repr__(self) -> str:
+    def _tables(self) -> list[Table]:
         columns = dict(size=self.sizes, density=self.densities, persistence=self.persistence)
-        return summary("Clustering, modes", self.count, self.modes, self.field.columns, **columns)
+        return [Table("Clustering, modes", self.count, columns, self.modes, self.field.columns)]
 
 
 def mode_clustering(

@@ -77,7 +77,7 @@ class GaussianSum(Pytree):
             return self._by_tiles(points, mask, order)
         tile = self.tiles.tuning.rows
         rough, good = map_rows(read_grid, self.grid, split(points), mask, tile=tile)
-        rough = LogSum(*rough[: order + 1], *[None] * (2 - order))
+        rough = rough.up_to(order)
         rows, real = select(mask & ~good)
         if not len(rows):
             return rough
@@ -103,13 +103,20 @@ class GaussianSum(Pytree):
 
 
 def gaussian_sum(
-    points: Float[Array, "n d"], weights: Float[Array, " n"], exact: bool, mesh: Mesh | None
+    points: Float[Array, "n d"],
+    weights: Float[Array, " n"],
+    exact: bool,
+    mesh: Mesh | None,
+    responses: Float[Array, " n"] | None = None,
 ) -> GaussianSum:
     """The sum over points that are in spatial order. Equal points become one."""
-    xp = namespace(points, weights)
-    merged = scatter(xp.zeros_like(weights), first_of_run(points), weights, "add")
+    xp, first = namespace(points, weights, responses), first_of_run(points)
+    merged = scatter(xp.zeros_like(weights), first, weights, "add")
     rows, real = select(merged > 0)
+    if responses is not None:
+        totals = scatter(xp.zeros_like(weights), first, weights * responses, "add")
+        responses = take(totals / xp.where(merged > 0, merged, 1), rows)
     # Small tiles pay by being skipped, or by keeping many moments in the cache.
     size = tuning().sources * (2 if exact and points.shape[1] <= 6 else 1)
-    tiles = cut_into_tiles(take(points, rows), take(merged, rows) * real, size, mesh)
+    tiles = cut_into_tiles(take(points, rows), take(merged, rows) * real, responses, size, mesh)
     return GaussianSum(tiles, None, Accuracy.ROUNDING, exact)

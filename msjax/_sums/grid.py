@@ -22,7 +22,7 @@ SPLINE = np.array([[1, -3, 3, -1], [4, 0, -6, 3], [1, 3, 3, -3], [0, 0, 0, 1]]) 
 
 
 class Grid(Pytree):
-    values: Float[Array, "*nodes"]
+    values: tuple[Float[Array, "*nodes"], ...]  # One for each channel.
     origin: Float[Array, " d"]
     step: Float[Array, " d"]
     left_out: Float[Array, "2 d"]  # The weight below and above the grid, along each axis.
@@ -47,8 +47,8 @@ def build_grid(tiles: Tiles, nodes: int, tolerance: float) -> Grid:
         t2 = (delta * (jnp.arange(nodes)[:, None] - jnp.arange(nodes))) ** 2 / variance
         correction = 1 + delta**4 / (360 * variance**2) * (t2**2 - 6 * t2 + 3)
         kernel = jnp.exp(-t2 / 2) * correction / jnp.sqrt(variance)
-        values = jnp.tensordot(values, kernel, (0, 0), precision="highest")
-    return Grid(values, origin, step, left_out, jnp.asarray(tolerance, values.dtype))
+        values = tuple(jnp.tensordot(a, kernel, (0, 0), precision="highest") for a in values)
+    return Grid(values, origin, step, left_out, jnp.asarray(tolerance, step.dtype))
 
 
 def _window(tiles: Tiles, nodes: int, coarsest: Array) -> tuple[Array, Array]:
@@ -94,14 +94,17 @@ def _spread(nodes: int, tiles: Tiles, origin: Array, step: Array) -> tuple[Array
         high, low = (a.swapaxes(0, 1).reshape(d, -1) for a in (part.high, part.low))
         first, t, margin = _locate(high, low, origin, step, nodes)
         weights = jnp.exp(part.log_weights).ravel()
-        return first, t, weights * (margin >= 0).all((0, 1)), (weights * (margin < 0)).sum(2)
+        whole = [weights] if part.responses is None else [weights, weights * part.responses.ravel()]
+        channels = [a * (margin >= 0).all((0, 1)) for a in whole]
+        return first, t, channels, (sum(map(abs, whole)) * (margin < 0)).sum(2)
 
     def tally(block: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
-        first, _, weights, left_out = read(block)
-        return state[0].at[tuple(first // 2)].add(weights > 0), state[1] + left_out
+        first, _, channels, left_out = read(block)
+        return state[0].at[tuple(first // 2)].add(channels[0] > 0), state[1] + left_out
 
-    def add(block: Array, values: Array) -> Array:
-        first, t, weights, _ = read(block)
+    def add(channel: int, block: Array, values: Array) -> Array:
+        first, t, channels, _ = read(block)
+        weights = channels[channel]
         for row in t:
             weights = weights[..., None] * _splines(row).T.reshape(-1, *[1] * (weights.ndim - 1), 4)
         return lax.scatter_add(values, first.T, weights, windows, mode="promise_in_bounds")
@@ -111,11 +114,12 @@ def _spread(nodes: int, tiles: Tiles, origin: Array, step: Array) -> tuple[Array
     piles, left_out = lax.fori_loop(0, blocks, tally, start)
     passes = piles.max() // LARGEST_PILE + 1
 
-    def one_pass(k: Array) -> Array:
+    def one_pass(channel: int, k: Array, total: Array) -> Array:
         share = (blocks - k + passes - 1) // passes
-        return lax.fori_loop(0, share, lambda i, values: add(k + i * passes, values), empty)
+        return total + lax.fori_loop(0, share, lambda i, a: add(channel, k + i * passes, a), empty)
 
-    values = lax.fori_loop(0, passes, lambda k, total: total + one_pass(k), empty)
+    channels = range(1 + (tiles.responses is not None))
+    values = tuple(lax.fori_loop(0, passes, partial(one_pass, c), empty) for c in channels)
     return sum_over_sample((values, left_out), tiles.mesh)
 
 
@@ -124,20 +128,24 @@ def read_grid(
 ) -> tuple[LogSum, Bool[Array, " m"]]:
     """The sum at each query, and whether it is within the grid's tolerance there."""
     d = len(high)
-    first, t, margin = _locate(high, low, grid.origin, grid.step, len(grid.values))
-    window = partial(lax.dynamic_slice, grid.values, slice_sizes=(4,) * d)
-    table: Array = jax.vmap(lambda corner: window(tuple(corner)), in_axes=1, out_axes=-1)(first)
-    # Each axis of four nodes becomes an axis of three derivatives.
-    for axis in range(d):
-        basis = jnp.stack([_splines(t[axis], k) / grid.step[axis] ** k for k in range(3)], 1)
-        table = reduce(jnp.add, [table[node][..., None, :] * basis[node] for node in range(4)])
+    first, t, margin = _locate(high, low, grid.origin, grid.step, len(grid.values[0]))
     powers = np.eye(d + 1, dtype=int)[:, 1:]
     i, j = factors(d, 2)
-    derivatives = table[tuple((powers[i] + powers[j]).T)]
     squares = (i == j) & (i > 0)
-    sums = derivatives + squares[:, None] * derivatives[0]
 
+    def moments(values: Array) -> Float[Array, "k m"]:
+        window = partial(lax.dynamic_slice, values, slice_sizes=(4,) * d)
+        table: Array = jax.vmap(lambda corner: window(tuple(corner)), in_axes=1, out_axes=-1)(first)
+        # Each axis of four nodes becomes an axis of three derivatives.
+        for axis in range(d):
+            basis = jnp.stack([_splines(t[axis], k) / grid.step[axis] ** k for k in range(3)], 1)
+            table = reduce(jnp.add, [table[node][..., None, :] * basis[node] for node in range(4)])
+        derivatives = table[tuple((powers[i] + powers[j]).T)]
+        return derivatives + squares[:, None] * derivatives[0]
+
+    channels = jnp.stack([*map(moments, grid.values)])
+    sums = channels[0]
     aliasing = _error(grid.step[:, None], sums[np.flatnonzero(squares)] / sums[0]).sum(0)
     missing = (grid.left_out[..., None] * jnp.exp(-(margin**2) / 2)).sum((0, 1)) / sums[0]
     good = (margin >= 0).all((0, 1)) & (sums[0] > 1e-25) & (aliasing + missing <= grid.tolerance)
-    return from_moments(jnp.zeros_like(sums[0]), jnp.where(good, sums, 1), d), good
+    return from_moments(jnp.zeros_like(sums[0]), jnp.where(good, channels, 1), d), good

@@ -1,6 +1,6 @@
 """What a Gaussian sum returns, and how its moments are laid out."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -10,11 +10,19 @@ from .._arrays.namespace import Array
 
 
 class LogSum(NamedTuple):
-    """s(z) = log Σ w exp(-|z - x|² / 2) and its derivatives. Those not asked for are None."""
+    """s(z) = log Σ w exp(-|z - x|² / 2) and its derivatives. Those not asked for are None.
+
+    If the rows carry responses, `mean` is their mean under those terms, with its derivatives.
+    """
 
     value: Float[Array, " m"]
     gradient: Float[Array, "m d"]
     hessian: Float[Array, "m d d"]
+    mean: Any = None
+
+    def up_to(self, order: int) -> "LogSum":
+        kept: Any = [*self[: order + 1], None, None][:3]
+        return LogSum(*kept, mean=self.mean and self.mean.up_to(order))
 
 
 def factors(d: int, order: int) -> tuple[Int[np.ndarray, " k"], Int[np.ndarray, " k"]]:
@@ -24,14 +32,26 @@ def factors(d: int, order: int) -> tuple[Int[np.ndarray, " k"], Int[np.ndarray, 
     return i[:count], j[:count]
 
 
-def from_moments(shift: Float[Array, " m"], sums: Float[Array, "k m"], d: int) -> LogSum:
-    """The log's derivatives, from sums that were scaled by exp(-shift). Rows come last."""
-    means = sums / sums[0]
-    gradient = means[1 : d + 1] if len(sums) > 1 else None
-    hessian = None
-    if gradient is not None and len(sums) > d + 1:
-        place = np.zeros((d + 1, d + 1), np.int32)
-        i, j = factors(d, 2)
-        place[i, j] = place[j, i] = np.arange(len(i))
-        hessian = means[place[1:, 1:]] - gradient[:, None] * gradient - np.eye(d)[:, :, None]
-    return LogSum(shift + jnp.log(sums[0]), gradient, hessian)
+def from_moments(shift: Float[Array, " m"], sums: Float[Array, "c k m"], d: int) -> LogSum:
+    """The derivatives, from sums that were scaled by exp(-shift). Rows come last.
+
+    The first channel has the weights. A second has their products with the responses.
+    """
+    means, value = sums / sums[0, 0], shift + jnp.log(sums[0, 0])
+    place = np.zeros((d + 1, d + 1), np.int32)
+    i, j = factors(d, 2)
+    place[i, j] = place[j, i] = np.arange(len(i))
+
+    def split(means: Array) -> tuple[Array, Array]:
+        first = means[1 : d + 1] if len(means) > 1 else None
+        return first, means[place[1:, 1:]] if len(means) > d + 1 else None
+
+    gradient, second = split(means[0])
+    if len(sums) == 1:
+        if second is not None:
+            second = second - gradient[:, None] * gradient - np.eye(d)[:, :, None]
+        return LogSum(value, gradient, second)
+    slope, bend = split(means[1] - means[1, 0] * means[0])  # Covariances with the response.
+    if bend is not None:
+        bend = bend - slope[:, None] * gradient - gradient[:, None] * slope
+    return LogSum(value, gradient, None, LogSum(means[1, 0], slope, bend))

@@ -29,6 +29,7 @@ class Pairs(NamedTuple):
     sources: tuple[Float[Array, "d size"], ...]
     queries: tuple[Float[Array, "d m"], ...]
     log_weights: Float[Array, " size"]
+    responses: Float[Array, " size"] | None = None
 
     def offsets(self, columns: Any = slice(None)) -> Float[Array, "... size m"]:
         """From each query to each source."""
@@ -77,14 +78,16 @@ def _log_sum(
     most, floor = _bounds(tiles, high)
 
     def whole(tile: Tiles) -> Pairs:
-        return Pairs((tile.high, tile.low), (high, low), tile.log_weights)
+        return Pairs((tile.high, tile.low), (high, low), tile.log_weights, tile.responses)
 
     def centred(tile: Tiles) -> Pairs:
         centre = tile.centre[:, None]
-        return Pairs(((tile.high - centre) + tile.low,), ((high - centre) + low,), tile.log_weights)
+        sources, queries = (tile.high - centre) + tile.low, (high - centre) + low
+        return Pairs((sources,), (queries,), tile.log_weights, tile.responses)
 
     def needed(floor: Array, by: Array) -> Array:
-        return (by & (most > floor - cutoff - 8 * epsilon() * abs(floor))).any(1)
+        least = floor - cutoff - 8 * epsilon() * abs(floor)
+        return (by & (most + tiles.log_peak[:, None] > least)).any(1)
 
     # Far from the data the bounds say too little to scale by: find the largest term.
     loose = max_over_sample(most.max(0), tiles.mesh) - floor > EXPONENT_RANGE
@@ -93,7 +96,8 @@ def _log_sum(
 
     broad = (tiles.upper - tiles.lower).max(1) > WIDEST
     wide = needed(floor, broad[:, None] | (epsilon() * floor < -1))
-    sums = jnp.zeros((len(factors(d, order)[0]), m), high.dtype)
+    channels = 1 + (tiles.responses is not None)
+    sums = jnp.zeros((channels, len(factors(d, order)[0]), m), high.dtype)
     sums = _fold(
         tiles,
         needed(floor, ~wide[:, None]),
@@ -154,17 +158,22 @@ def _largest_term(pairs: Pairs) -> Float[Array, " m"]:
     return pairs.exponents().max(0)
 
 
-def _product(order: int, shift: Array, pairs: Pairs) -> Float[Array, "k m"]:
+def _product(order: int, shift: Array, pairs: Pairs) -> Float[Array, "c k m"]:
     """Moments about the tile's centre by one matrix product, then moved to each query."""
     (sources,), (queries,) = pairs.sources, pairs.queries
     i, j = factors(len(queries), max(order, 1))  # A product with one row is slower than this.
     y = jnp.pad(sources, ((1, 0), (0, 0)), constant_values=1)
-    sums = matmul(y[i] * y[j], jnp.exp(pairs.exponents() - shift))
+    features = y[i] * y[j]
+    if pairs.responses is not None:
+        features = jnp.concatenate([features, features * pairs.responses])
+    sums = matmul(features, jnp.exp(pairs.exponents() - shift)).reshape(-1, len(i), len(shift))
+    if not order:
+        return sums[:, :1]
     u = jnp.pad(-queries, ((1, 0), (0, 0)))
-    return sums + u[i] * sums[j] + u[j] * (sums[i] + u[i] * sums[0]) if order else sums[:1]
+    return sums + u[i] * sums[:, j] + u[j] * (sums[:, i] + u[i] * sums[:, :1])
 
 
-def _about_queries(order: int, shift: Array, pairs: Pairs) -> Float[Array, "k m"]:
+def _about_queries(order: int, shift: Array, pairs: Pairs) -> Float[Array, "c k m"]:
     """Moments about each query, with no cancellation however wide the tile is."""
     # Thousands of bandwidths out, rounding alone moves an exponent by more than its
     # range. That is divided away, so that the largest term neither overflows nor vanishes.
@@ -172,4 +181,6 @@ def _about_queries(order: int, shift: Array, pairs: Pairs) -> Float[Array, "k m"
     y = jnp.pad(pairs.offsets(), ((1, 0), (0, 0), (0, 0)), constant_values=1)
     i, j = factors(len(y) - 1, order)
     left, right = y[: i.max() + 1], y[: j.max() + 1]
-    return jnp.einsum("ism,jsm->ijm", terms * left, right, precision="highest")[i, j]
+    channels = [terms] if pairs.responses is None else [terms, terms * pairs.responses[:, None]]
+    product = partial(jnp.einsum, "ism,jsm->ijm", precision="highest")
+    return jnp.stack([product(terms * left, right)[i, j] for terms in channels])

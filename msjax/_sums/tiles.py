@@ -27,21 +27,28 @@ class Tiles(Pytree):
     centre: Float[Array, "tiles d"]
     variance: Float[Array, " tiles"]  # Mean squared distance from the centre.
     log_mass: Float[Array, " tiles"]
+    responses: Float[Array, "tiles size"] | None
+    log_peak: Float[Array, " tiles"]  # The most by which a response magnifies a term.
     tuning: Tuning = static()
     mesh: Mesh | None = static()
 
 
 def cut_into_tiles(
-    points: Float[Array, "n d"], weights: Float[Array, " n"], size: int, mesh: Mesh | None
+    points: Float[Array, "n d"],
+    weights: Float[Array, " n"],
+    responses: Float[Array, " n"] | None,
+    size: int,
+    mesh: Mesh | None,
 ) -> Tiles:
     """Tile points that are in spatial order, and send them to the devices."""
-    xp = namespace(points, weights)
+    xp = namespace(points, weights, responses)
     n, d = points.shape
     devices = axis_size(mesh, SAMPLE)
     padding = -n % size
     x = xp.pad(points, ((0, padding), (0, 0)), mode="edge").reshape(-1, size, d)
     x = x.transpose(0, 2, 1).copy()
     w = xp.pad(weights, (0, padding)).reshape(-1, size)
+    y = None if responses is None else xp.pad(responses, (0, padding)).reshape(-1, size)
     high, low = split(x)
     mass = w.sum(1)
     share = w / xp.where(mass > 0, mass, 1)[:, None]
@@ -70,6 +77,8 @@ def cut_into_tiles(
         centre=deal(x[:, :, 0] + mean),
         variance=deal(variance),
         log_mass=deal(log_mass, -np.inf),
+        responses=None if y is None else deal(y),
+        log_peak=deal(0 * mass if y is None else xp.log1p(abs(y).max(1))),
         tuning=tuning(),
         mesh=mesh,
     )

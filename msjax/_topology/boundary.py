@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from .._arrays import progress
-from .._arrays.keys import even_points, spatial_order
+from .._arrays.keys import spatial_order
 from .._arrays.namespace import (
     Array,
     concatenate,
@@ -151,9 +151,7 @@ def bisected(manifolds: Side, n_points: int) -> Samples:
     """Close in along chords that cross the boundary, among the starts and all over the box."""
     basins = manifolds.basins
     land, marks = basins.land.precise(), basins.marks
-    xp, d = namespace(marks.points), marks.points.shape[1]
-    share = even_points(n_points, d)
-    fill = land.field.frame.unskew(land.lower * (1 - share) + land.upper * share)
+    xp, fill = namespace(marks.points), land.fill(n_points)
     points, nodes = concatenate(
         (marks.points, marks.labels), (fill, nodes_reached(basins, fill)[0])
     )

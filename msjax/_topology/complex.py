@@ -6,21 +6,21 @@ from jaxtyping import Bool, Float, Int
 
 from .._arrays import progress
 from .._arrays.capacity import within_capacity
-from .._arrays.keys import distinct_pairs, even_points, row_of_pair, spatial_order
+from .._arrays.keys import distinct_pairs, row_of_pair, spatial_order
 from .._arrays.namespace import Array, constant, for_call, is_traced, namespace, scatter, take
-from .._arrays.pytree import Pytree, static
+from .._arrays.pytree import static
 from .._fields.field import Field, as_field
 from .._flow.flows import warn_unless
-from .._flow.landscape import landscape
-from .._inputs import as_capacity, as_choice, as_count, as_number, as_queries, is_exact
-from .._summaries import summary
+from .._flow.landscape import Effort, landscape
+from .._inputs import as_capacity, as_choice, as_count, as_number, as_queries
+from .._summaries import Result, Table
 from .basins import Basins, find_basins, nodes_reached, or_nearest
 from .survivors import SIDES, Side, extreme_level, survivors
 
 FILL = 2**14  # Points that fill a box, in two dimensions or more. A line gets a quarter.
 
 
-class MorseSmale(Pytree):
+class MorseSmale(Result):
     """The result of `morse_smale`. Maxima go from the highest, minima from the lowest.
 
     Attributes:
@@ -86,15 +86,17 @@ class MorseSmale(Pytree):
         if is_traced(self):
             extrema = extrema or max(len(self.maxima), len(self.minima), 1)
             cells = cells or max(len(self.cells), 1)
-        return _complex(self._sides, self.points, persistence, self._min_size, (extrema, cells))
+        return merged_complex(self._sides, self.points, persistence, self._min_size, (extrema, cells))
 
-    def __repr__(self) -> str:
-        names = self.field.columns
+    def _tables(self) -> list[Table]:
+        cells = dict(maximum=self.cells[..., 0], minimum=self.cells[..., 1], size=self.sizes)
         up = dict(value=self.max_values, persistence=self.max_persistence)
         down = dict(value=self.min_values, persistence=self.min_persistence)
-        maxima = summary("maxima", self.max_count, self.maxima, names, **up)
-        minima = summary("minima", self.min_count, self.minima, names, **down)
-        return f"MorseSmale, cells: {self.count}\n{maxima}\n{minima}"
+        return [
+            Table("MorseSmale, cells", self.count, cells),
+            Table("maxima", self.max_count, up, self.maxima, self.field.columns),
+            Table("minima", self.min_count, down, self.minima, self.field.columns),
+        ]
 
 
 def morse_smale(
@@ -129,48 +131,53 @@ def morse_smale(
         >>> len(ms.maxima), len(ms.minima), len(ms.cells)
         (4, 9, 16)
     """
-    d, exact = as_field(f).dimension, is_exact(method)
-    lands = tuple(landscape(f, bounds, sign, exact) for sign in (1, -1))
+    d, effort = as_field(f).dimension, Effort.of(method)
+    box = landscape(f, bounds, 1)
     numbers = as_number(persistence, "persistence", 0), as_number(min_size, "min_size", 0)
     if points is None:
-        share = even_points(FILL if d > 1 else FILL // 4, d)
-        points = f.frame.origin + f.frame.scale * (
-            lands[0].lower * (1 - share) + lands[0].upper * share
-        )
+        points = f.frame.to_data(box.fill(FILL if d > 1 else FILL // 4))
     x = as_queries(points, d, f.columns)[0].copy()
     if not len(x):
         raise ValueError("`points` has no rows. Pass at least one, or None to fill the box.")
-    extrema = as_capacity(max_extrema, "max_extrema", is_traced(lands, x, numbers))
-    cells = (
-        extrema and min(extrema**2, len(x))
-        if max_cells is None
-        else as_count(max_cells, "max_cells")
-    )
-
-    lands, x, numbers = for_call((lands, x, numbers))
-    z = constant(lands[0].enter(x))
-    order = spatial_order(z)
-    starts, weights = take(z, order), namespace(z).ones(len(z))
+    limits = capacities(max_extrema, max_cells, len(x), is_traced(box, x, numbers))
+    x, numbers, _ = for_call((x, numbers, box))
     with progress.reporting("morse_smale"):
-        sides = tuple(find_basins(land, starts, weights, order, extrema) for land in lands)
-    result = _complex(sides, x, *numbers, (extrema, cells))
+        sides = find_sides(f, bounds, x, limits[0], effort)
+    result = merged_complex(sides, x, *numbers, limits)
     warn_unless(result.converged)
     return result
 
 
-def _complex(
+def capacities(extrema: Any, cells: Any, n: int, traced: bool) -> tuple[int | None, int | None]:
+    extrema = as_capacity(extrema, "max_extrema", traced)
+    return extrema, extrema and min(extrema**2, n) if cells is None else as_count(cells, "max_cells")
+
+
+def find_sides(
+    f: Field, bounds: Any, x: Array, capacity: int | None, effort: Effort
+) -> tuple[Basins, ...]:
+    """The raw basins of the maxima, and those of the minima."""
+    land, x = for_call((landscape(f, bounds, 1, effort), x))
+    z = constant(land.enter(x))
+    order = spatial_order(z)
+    starts, weights = take(z, order), namespace(z).ones(len(z))
+    lands = land, land.reversed()
+    return tuple(find_basins(land, starts, weights, order, capacity) for land in lands)
+
+
+def merged_complex(
     sides: tuple[Basins, ...],
     points: Array,
     persistence: Array,
     min_size: Array,
-    capacities: tuple[int | None, int | None],
+    limits: tuple[int | None, int | None],
 ) -> MorseSmale:
     least_drop = persistence * (extreme_level(sides[0]) - extreme_level(sides[1]))
-    up, down = (survivors(s, least_drop, min_size, capacities[0], "max_extrema") for s in sides)
+    up, down = (survivors(s, least_drop, min_size, limits[0], "max_extrema") for s in sides)
     max_labels, min_labels = up.label_of_node[sides[0].labels], down.label_of_node[sides[1].labels]
-    cells, labels, count = distinct_pairs(max_labels, min_labels, capacities[1])
+    cells, labels, count = distinct_pairs(max_labels, min_labels, limits[1])
     cells, labels, count = within_capacity(
-        (cells, labels, count), count, capacities[1], "max_cells"
+        (cells, labels, count), count, limits[1], "max_cells"
     )
     sizes = scatter(namespace(labels).zeros(len(cells), int), labels, 1, "add", labels >= 0)
     return MorseSmale(
@@ -185,5 +192,5 @@ def _complex(
         _sides=sides,
         _labels_of_nodes=(up.label_of_node, down.label_of_node),
         _min_size=min_size,
-        _capacities=capacities,
+        _capacities=limits,
     )

@@ -8,17 +8,17 @@ from jaxtyping import Float, Int
 from .._arrays import progress
 from .._arrays.capacity import select_exactly, within_capacity
 from .._arrays.namespace import Array, concatenate, for_call, namespace, search, take
-from .._arrays.pytree import Pytree, static
+from .._arrays.pytree import static
 from .._flow.extrema import group
 from .._flow.implicit import differentiable
 from .._inputs import Columns, as_capacity
-from .._summaries import summary
+from .._summaries import Result, Table
 from .basins import roughly, sorted_passes
 from .passes import Passes, find_passes
 from .survivors import Side
 
 
-class Saddles(Pytree):
+class Saddles(Result):
     """The result of `saddles`. They go from the highest, or from the lowest between minima.
 
     Attributes:
@@ -36,9 +36,10 @@ class Saddles(Pytree):
     count: Any
     _columns: Columns = static()
 
-    def __repr__(self) -> str:
+    def _tables(self) -> list[Table]:
         columns = dict(value=self.values, index=self.index)
-        return summary("Saddles", self.count, self.points, self._columns, **columns)
+        columns |= dict(first=self.joins[..., 0], second=self.joins[..., 1])
+        return [Table("Saddles", self.count, columns, self.points, self._columns)]
 
 
 def saddles(ms: Any, side: str = "descending", *, max_saddles: int | None = None) -> Saddles:

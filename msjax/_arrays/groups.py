@@ -1,0 +1,45 @@
+"""Rows laid out in tiles that each belong to one group, so that sums by group are products."""
+
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Bool, Int
+
+from .namespace import Array, matmul, namespace, scatter, take
+
+LARGEST_TILE = 128  # Sums of this many terms, summed again, also round less than one long sum.
+
+
+class Groups(NamedTuple):
+    rows: Int[Array, "tiles size"]
+    real: Bool[Array, "tiles size"]
+    owner: Int[Array, " tiles"]
+    sizes: Int[Array, " k"]
+
+    def gather(self, values: Array) -> Array:
+        """One value, or one row of values, for each row: laid out in tiles, with 0 as padding."""
+        return (take(values, self.rows).T * self.real.T).T
+
+    def total(self, each_tile: Array) -> Array:
+        xp = namespace(each_tile)
+        zeros = xp.zeros((len(self.sizes), *each_tile.shape[1:]), each_tile.dtype)
+        return scatter(zeros, self.owner, each_tile, "add")
+
+    def products(self, a: Array, b: Array) -> Array:
+        """aᵀb over the rows of each group."""
+        return self.total(matmul(a.swapaxes(1, 2), b))
+
+
+def grouped(labels: Int[Array, " n"], k: int) -> Groups:
+    """Rows of label -1 are left out."""
+    xp, n = namespace(labels), len(labels)
+    size = min(max(n // (2 * k), 1), LARGEST_TILE)
+    labels = xp.where(labels < 0, k, labels)
+    sizes = scatter(xp.zeros(k + 1, int), labels, 1, "add")[:k]
+    order = xp.argsort(labels.astype(np.int16 if k < 2**15 else np.int32), stable=True)
+    tiles = -(-sizes // size)
+    tile = xp.arange(tiles.sum() if xp is np else n // size + k)
+    owner = xp.minimum(xp.searchsorted(xp.cumsum(tiles), tile, side="right"), k - 1)
+    place = (tile - (xp.cumsum(tiles) - tiles)[owner])[:, None] * size + xp.arange(size)
+    rows = take(order, (xp.cumsum(sizes) - sizes)[owner, None] + place)
+    return Groups(rows, place < sizes[owner, None], owner, sizes)

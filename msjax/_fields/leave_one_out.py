@@ -1,0 +1,112 @@
+"""The bandwidths that minimise the leave-one-out loss, by its gradient in log h."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Float
+
+from .._arrays.keys import scrambled, spatial_order
+from .._arrays.namespace import Array, epsilon, float_type, matmul, namespace, ratio, scatter, take
+from .._sums.pairs import sum_of_squares
+
+SIZES = (512, 1536, 4096)  # The rows that are used are padded to one of these.
+TILE = 64
+STEPS, FIRST_STEP = 40, 0.4  # In log h. Steps shrink to nothing, and can add up to a factor of e⁸.
+# The least bandwidth, in gaps between a column's distinct values. Below half a gap, a density has
+# a mode at each value. A regression needs less, to keep groups apart.
+LEAST_GAPS = {"density": 0.6, "regression": 0.3}
+WIDEST = 3.0  # Ranges of a column. One that does not matter is smoothed this much.
+FARTHEST = 200.0  # A squared distance past this counts as its logarithm: a wild row sets nothing.
+
+
+class _Rows(NamedTuple):
+    points: Float[Array, "n d"]
+    weights: Float[Array, " n"]
+    y: Float[Array, " n"] | None
+
+
+def best_factors(points: Float[Array, "n d"], weights: Array, y: Array) -> Float[Array, " d"]:
+    """The bandwidths for points that were scaled by a first guess."""
+    xp, n = namespace(points, weights, y), len(points)
+    # The choice of rows depends on neither their order nor the rows of weight 0.
+    order = spatial_order(points * (weights > 0)[:, None])
+    order = order[xp.argsort(weights[order] <= 0, stable=True)]
+    turn, present = xp.asarray(scrambled(n)), (weights > 0).sum()
+    rows = order[turn[xp.argsort(turn >= present, stable=True)][: SIZES[-1]]]
+    points, weights, y = take((points, weights, y), rows)
+    used = (weights > 0).sum()
+    least, most = xp.stack([_limits(column, weights, y is None) for column in points.T], axis=1)
+
+    if y is not None:
+        y = y - y[0]
+        y = ratio(y, abs(y * (weights > 0)).max())
+    padding = next(size for size in SIZES if size >= len(rows)) - len(rows)
+    padded = jax.tree.map(
+        lambda a: xp.pad(a, [(0, padding), (0, 0)][: a.ndim]).astype(float_type()),
+        _Rows(points, weights / weights.sum(), y),
+    )
+    found = xp.asarray(_minimise(padded, used, xp.log(least), xp.log(most)), points.dtype)
+    found = xp.exp(found) * (used / present) ** (1 / ((most > least).sum() + 4))
+    return xp.where((most > least) & (used > 2), xp.clip(found, least, most), 1)
+
+
+def _limits(column: Array, weights: Array, density: bool) -> Float[Array, " 2"]:
+    """The least and the greatest bandwidth for one column. Both are 1 if it is constant."""
+    xp, used = namespace(column), (weights > 0).sum()
+    values = xp.sort(xp.where(weights > 0, column, column[0] + abs(column).max() * 2 + 1))
+    gaps = xp.diff(values, append=values[-1:]) * (xp.arange(len(values)) < used - 1)
+    count = (gaps > 0).sum()
+    gap = xp.sort(gaps)[len(gaps) - 1 - count // 2]
+    least = LEAST_GAPS["density" if density else "regression"] * gap
+    if density:  # One value that fills much of a column has a likelihood without bound too.
+        piles = scatter(xp.zeros(len(gaps)), xp.cumsum(gaps > 0), xp.arange(len(gaps)) < used, "add")
+        least = xp.maximum(least, ((piles / used) ** 2).sum())
+    return xp.where(count > 0, xp.stack([least, xp.maximum(WIDEST * gaps.sum(), 2 * least)]), 1)
+
+
+@jax.jit
+def _minimise(rows: _Rows, used: Array, least: Array, most: Array) -> Float[Array, " d"]:
+    import optax  # Only needed here, and slow to import.
+
+    tiles = jax.tree.map(lambda a: a.reshape(-1, TILE, *a.shape[1:]), rows)
+    schedule = optax.cosine_decay_schedule(FIRST_STEP, STEPS)
+    optimiser = optax.adam(schedule, b1=0.5, b2=0.9, eps=epsilon() ** 2)
+
+    def round_(_: int, state: Array) -> Array:
+        log_h, memory = state
+
+        def add(i: Array, total: Array) -> Array:
+            return total + _gradient(log_h, rows, jax.tree.map(lambda a: a[i], tiles))
+
+        gradient = lax.fori_loop(0, (used + TILE - 1) // TILE, add, jnp.zeros_like(log_h))
+        update, memory = optimiser.update(gradient, memory)
+        return jnp.clip(log_h + update, least, most), memory
+
+    start = jnp.clip(0, least, most)
+    return lax.fori_loop(0, STEPS, round_, (start, optimiser.init(start)))[0]
+
+
+def _gradient(log_h: Float[Array, " d"], rows: _Rows, held: _Rows) -> Float[Array, " d"]:
+    """The gradient of the loss of the `held` rows, each predicted without any of its copies."""
+    sources, queries = (a.points.T * jnp.exp(-log_h)[:, None] for a in (rows, held))
+
+    def offset(j: Array) -> Array:
+        return queries[j][:, None] - sources[j]
+
+    squares = sum_of_squares(offset, len(log_h))
+    squares = jnp.where((squares > 0) & (rows.weights > 0), squares, np.inf)
+    nearest = jnp.minimum(squares.min(1, keepdims=True), 1e30)
+    terms = rows.weights * jnp.exp((nearest - squares) / 2)
+    shares = ratio(terms, terms.sum(1, keepdims=True))
+    # A term's log has the derivative offset(j)² by log h[j]. `pull` is the loss's by that log.
+    if rows.y is None:
+        weights = held.weights * jnp.minimum(1, FARTHEST / nearest[:, 0])
+        pull, volume = -weights[:, None] * shares, held.weights.sum()
+    else:
+        fitted = matmul(shares, rows.y)
+        pull = (held.weights * (fitted - held.y))[:, None] * shares * (rows.y - fitted[:, None])
+        volume = 0
+    return lax.map(lambda j: (pull * offset(j) ** 2).sum(), jnp.arange(len(log_h))) + volume

@@ -1,0 +1,114 @@
+"""What the density and the regression share: a sample, placed in its kernel's frame."""
+
+import dataclasses
+from typing import Any, Self
+
+import jax.numpy as jnp
+import numpy as np
+from jax.sharding import Mesh
+from jaxtyping import Float, Int
+
+from .._arrays.devices import with_both_axes
+from .._arrays.keys import spatial_order
+from .._arrays.namespace import Array, constant, epsilon, namespace, squared_norm, take, unsort
+from .._inputs import Sample, as_bandwidth, as_choice, check_reach, is_exact
+from .._sums.gaussian_sum import Accuracy, GaussianSum, gaussian_sum
+from .._sums.moments import LogSum
+from .bandwidth import RULES, by_rule, ranges
+from .field import Field
+from .frame import Frame
+
+
+class Smoother(Field):
+    """A field made of one Gaussian kernel for each row of a sample."""
+
+    bandwidth: Array
+    points: Float[Array, "n d"]  # The sample in the frame, in spatial order.
+    weights: Float[Array, " n"]
+    responses: Float[Array, " n"] | None  # Less `baseline`, in units of their mean size.
+    order: Int[Array, " n"]  # The row of the data that each of `points` came from.
+    sum: GaussianSum
+
+    @property
+    def exact(self) -> bool:
+        return self.sum.every_pair
+
+    @property
+    def data(self) -> Float[Array, "n d"]:
+        """The sample, in its own order and units."""
+        return self.frame.to_data(unsort(self.points, self.order))
+
+    def tuned(self, evaluations: float, accuracy: Accuracy, exact: bool = False) -> Field:
+        return dataclasses.replace(self, sum=self.sum.tuned(evaluations, accuracy, exact))
+
+    def reweighted(self, weights: Float[Array, " n"]) -> Self:
+        """With other weights, in the order of `points`. A density is not normalised again."""
+        total = _sum(self.points, weights, self.responses, self.exact, self.sum.tiles.mesh)
+        return dataclasses.replace(self, weights=weights, sum=total)
+
+    def terms(self, z: Float[Array, " d"]) -> tuple[Float[Array, ""], Float[Array, " n"]]:
+        """Each row's weighted kernel at one point, and the log of the factor taken out of all."""
+        exponents = -squared_norm(z - self.points) / 2
+        top = constant(jnp.where(self.weights > 0, exponents, -np.inf).max())
+        # The cap only reaches rows of weight 0, where an overflow would give NaN.
+        return top, self.weights * jnp.exp(jnp.minimum(exponents - top, 60))
+
+    def __repr__(self) -> str:
+        n, d = self.points.shape[-2:]
+        return f"<{type(self).__name__} of {n:,} points in {d} dimensions>"
+
+
+def rounding(z: Float[Array, "m d"], total: LogSum) -> tuple[Array, Array, Array]:
+    """What rounding may add to the log of a sum and to its gradient, and that gradient's length."""
+    xp, value = namespace(z), total.value.astype(z.dtype)
+    slope = xp.zeros_like(value) if total.gradient is None else squared_norm(total.gradient) ** 0.5
+    # Offsets are rounded at the size of a tile, and exponents at their own size.
+    offset = 4 + xp.minimum(xp.sqrt(squared_norm(z)), 16)
+    return epsilon() * (offset + 2 * abs(value)), epsilon() * (offset + 4 * slope), slope
+
+
+def placed(
+    sample: Sample,
+    weights: Array,
+    responses: Array,
+    bandwidth: Any,
+    name: str,
+    method: str,
+    mesh: Mesh | None,
+) -> dict[str, Any]:
+    """The attributes that every smoother has."""
+    exact, mesh = is_exact(method), mesh and with_both_axes(mesh)
+    values, columns = sample
+    spans = ranges(values, weights)
+    if bandwidth is None:
+        bandwidth = "gradient" if responses is None else "cv"
+    if isinstance(bandwidth, str):
+        rule = as_choice(bandwidth, "bandwidth", RULES)
+        bandwidth = by_rule(rule, values, weights, spans, responses)
+    else:
+        bandwidth = as_bandwidth(bandwidth, values.shape[1], columns)
+
+    xp = namespace(values, weights, responses, bandwidth)
+    frame = Frame(constant(spans.median), bandwidth)
+    if bandwidth.ndim == 2:
+        scale = xp.sqrt(xp.diag(bandwidth))
+        normals = namespace(bandwidth).linalg.cholesky(bandwidth / scale / scale[:, None])
+        frame = Frame(frame.origin, scale, normals)
+    points = xp.asarray(check_reach(frame.from_data(values), name, columns))
+    order = spatial_order(constant(points))
+    points, weights, responses = take((points, xp.asarray(weights), responses), order)
+    return dict(
+        frame=frame,
+        bounds=(spans.least, spans.most),
+        columns=columns,
+        bandwidth=bandwidth,
+        points=points,
+        weights=weights,
+        responses=responses,
+        order=order,
+        sum=_sum(points, weights, responses, exact, mesh),
+    )
+
+
+def _sum(points: Array, weights: Array, responses: Array, exact: bool, mesh: Any) -> GaussianSum:
+    return gaussian_sum(constant(points), constant(weights), exact, mesh, constant(responses))

@@ -1,0 +1,182 @@
+"""Morse-Smale regression: a plane in each cell of a pilot estimate."""
+
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from .._arrays import progress
+from .._arrays.namespace import Array, constant, for_call, is_traced, namespace, search, take
+from .._fields.bandwidth import by_rule, ranges
+from .._fields.field import Field, as_field
+from .._fields.regression import KernelRegression, kernel_regression
+from .._flow.flows import warn_unless
+from .._flow.landscape import Effort
+from .._inputs import as_number, as_queries, as_response, as_sample, as_weights
+from .._summaries import Result, Table
+from .._topology.basins import Basins
+from .._topology.complex import MorseSmale, capacities, find_sides, merged_complex
+from .least_squares import CellFit, fitted
+from .validation import choose
+
+# Cells follow the gradient, which needs more smoothing than the value. At the bandwidth that is
+# best for the value, sparse data make a staircase, whose cells predict worse and take far longer.
+SMOOTHER = 2.0
+LEAST_SPACINGS = 0.5  # Of σ n^(-1/d), the distance between neighbouring rows.
+ROOMY = 20  # Rows for each coefficient, past which cells that saw y hardly sway the ridge.
+
+
+class MorseSmaleRegression(Result):
+    """The result of `morse_smale_regression`.
+
+    Attributes:
+        labels: each row's cell.
+        intercepts, slopes: each cell's plane.
+        fit: the whole `CellFit`, with standard errors and R².
+        complex: the pilot's complex, on the rows of x.
+        pilot: the field that the cells come from.
+        persistence, ridge: as given or chosen. A persistence of 2 stands for one plane.
+    """
+
+    complex: MorseSmale
+    fit: CellFit
+    persistence: Float[Array, ""]
+    ridge: Float[Array, ""]
+    y: Float[Array, " n"]
+
+    @property
+    def pilot(self) -> Field:
+        return self.complex.field
+
+    @property
+    def labels(self) -> Int[Array, " n"]:
+        return self.complex.labels
+
+    @property
+    def intercepts(self) -> Float[Array, " k"]:
+        return self.fit.intercepts
+
+    @property
+    def slopes(self) -> Float[Array, "k d"]:
+        return self.fit.slopes
+
+    def predict(self, x: Any) -> Float[Array, " m"]:
+        """The height of the plane of the cell that each point's flows put it in."""
+        return piecewise(self.complex, self.fit, x, "x")
+
+    def _heading(self) -> list[str]:
+        chosen = f"persistence {self.persistence:.3g} and ridge {self.ridge:.3g}"
+        return [f"Morse-Smale regression, with {chosen}"]
+
+    def _tables(self) -> list[Table]:
+        return [self.fit._tables()[0]._replace(count=self.complex.count)]
+
+
+def piecewise(ms: MorseSmale, fit: CellFit, points: Any, name: str) -> Float[Array, " m"]:
+    x, _ = as_queries(points, ms.field.dimension, fit.columns, name)
+    fit, x = for_call((fit, x))
+    return fit.at(x, ms.predict(x))
+
+
+def morse_smale_regression(
+    x: Any,
+    y: Any,
+    bandwidth: Any = None,
+    *,
+    weights: Any = None,
+    pilot: Field | None = None,
+    persistence: Any = None,
+    ridge: Any = None,
+    max_extrema: int | None = None,
+    max_cells: int | None = None,
+    method: str = "auto",
+) -> MorseSmaleRegression:
+    """Fit a plane to y in each Morse-Smale cell of a pilot estimate.
+
+    With `persistence=0` and `ridge=0` this is the estimator of Chen, Genovese and
+    Wasserman (2017). By default both are chosen by five-fold cross-validation, with the
+    pilot fitted again in each fold, and one plane is kept unless it is beaten by two
+    standard errors.
+
+    Args:
+        x: a sample of shape (n, d), as an array, a list or a frame.
+        y: one response for each row.
+        bandwidth: that of the pilot, as in `kernel_regression`. None means twice the
+            `"cv"` bandwidth, and at least σ n^(-1/d) / 2: cells follow the gradient, which
+            needs more smoothing than the value.
+        weights: one for each row. Only their ratios matter.
+        pilot: any field, in place of the kernel regression. Only a kernel regression on
+            these rows can be fitted again in the folds; if another one has seen y, the
+            choice is too bold.
+        persistence: as in `morse_smale`. It must be given under `jit` or `vmap`.
+        ridge: as in `fit_cells`. It must be given there too.
+        max_extrema, max_cells: as in `morse_smale`.
+        method: as in `morse_smale`.
+
+    Example:
+        >>> import numpy as np, msjax
+        >>> x = np.linspace(-1, 1, 200)
+        >>> reg = msjax.morse_smale_regression(x, abs(x))
+        >>> reg.slopes.round(2).ravel(), reg.predict([-0.5, 0.25]).round(2)
+        (array([-1.,  1.]), array([0.5 , 0.25]))
+    """
+    effort = Effort.of(method)
+    persistence = None if persistence is None else as_number(persistence, "persistence", 0)
+    ridge = None if ridge is None else as_number(ridge, "ridge", 0)
+    values, columns = as_sample(x, "x")
+    y, weights = as_response(y, len(values)), as_weights(weights, len(values))
+    if pilot is None:
+        bandwidth = _pilot_bandwidth(values, y, weights) if bandwidth is None else bandwidth
+        pilot = kernel_regression(x, y, bandwidth, weights=weights, method=method)
+    elif bandwidth is not None:
+        raise ValueError("Both `bandwidth` and `pilot` are given. Pass one: a pilot has its own.")
+    else:
+        columns = as_field(pilot, "pilot").columns or columns
+        values = as_queries(x if values.shape[1] > 1 else values, pilot.dimension, columns, "x")[0]
+    given = pilot, values.copy(), y.copy(), weights, persistence, ridge
+    limits = capacities(max_extrema, max_cells, len(y), is_traced(given))
+    pilot, values, y, weights, persistence, ridge = for_call(given)
+
+    with progress.reporting("morse_smale_regression"):
+        sides = find_sides(pilot, None, values, limits[0], effort)
+        if persistence is None or ridge is None:
+            persistence, ridge = search(_chosen, sides, values, y, weights, persistence, ridge)
+    ms = merged_complex(sides, values, persistence, np.float64(1), limits)
+    warn_unless(ms.converged)
+    fit = fitted(values, y, ms.labels, max(len(ms.cells), 1), weights, ridge, columns)
+    return MorseSmaleRegression(ms, fit, persistence, ridge, y)
+
+
+def _pilot_bandwidth(x: Array, y: Array, weights: Array) -> Float[Array, " d"]:
+    xp, spans = namespace(x, y, weights), ranges(x, weights)
+    n, d = (weights > 0).sum(), xp.maximum((spans.most > spans.least).sum(), 1)
+    spacing = by_rule("gradient", x, weights, spans) * n ** (1 / (d + 6) - 1 / d)
+    best = by_rule("cv", x, weights, spans, y)
+    return constant(xp.maximum(SMOOTHER * best, LEAST_SPACINGS * spacing))
+
+
+def _chosen(
+    sides: tuple[Basins, ...], x: Array, y: Array, weights: Array, persistence: Array, ridge: Array
+) -> tuple[Array, ...]:
+    if namespace(x) is not np:
+        raise ValueError(
+            "Cross-validation cannot run under `jit` or `vmap`. Pass `persistence` and `ridge`, "
+            "for example those that a direct call chose."
+        )
+
+    def merged(sides: tuple[Basins, ...], level: Any = 0.0) -> MorseSmale:
+        return merged_complex(sides, x, np.float64(level), np.float64(1), (None, None))
+
+    pilot = sides[0].land.field
+    z, whole = pilot.frame.from_data(x), merged(sides, persistence or 0.0)
+    saw_y = isinstance(pilot, KernelRegression) and pilot.points.shape == z.shape
+    saw_y = saw_y and np.allclose(take(z, pilot.order), pilot.points)
+    cramped = whole.sizes[whole.sizes < ROOMY * (x.shape[1] + 1)].sum() > len(x) / 2
+
+    def complex_from(kept: Array) -> MorseSmale:
+        if not (saw_y and (persistence is None or cramped)):
+            return whole
+        refitted = pilot.reweighted(pilot.weights * (take(kept, pilot.order) > 0))
+        return merged(find_sides(refitted, None, x, None, Effort.DRAFT))
+
+    return tuple(map(np.float64, choose(complex_from, z, y, weights, persistence, ridge)))

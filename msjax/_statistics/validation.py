@@ -1,0 +1,91 @@
+"""The persistence and ridge of a Morse-Smale regression, by cross-validation."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from .._arrays.keys import first_of_run, scrambled, spatial_order
+from .._arrays.namespace import take, unsort
+from .._topology.basins import or_nearest
+from .._topology.complex import MorseSmale
+from .least_squares import design, on_plane, spreads, standardised
+
+FOLDS = 5
+ENOUGH = 2000  # Rows held out. Once so many have been, the other folds add little.
+PLANE = 2.0  # A persistence that leaves one cell.
+PERSISTENCES = (0.0, 0.003, 0.01, 0.02, 0.04, 0.07, 0.12, 0.2, 0.3, 0.45, 0.7)
+RIDGES = (0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0, 1000.0)
+LEAST_RIDGE = 1e-9  # Keeps the normal equations of a thin cell solvable.
+MARGIN = 2.0  # Standard errors by which cells must beat the plane.
+
+
+def folds(z: Float[np.ndarray, "n d"], weights: np.ndarray) -> Iterator[np.ndarray]:
+    """Which rows each fold holds out. Their order does not matter, and copies stay together."""
+    rows = np.flatnonzero(weights > 0)
+    rows = rows[spatial_order(z[rows])]
+    first = first_of_run(z[rows])
+    distinct = np.cumsum(first == np.arange(len(rows))) - 1
+    fold = np.full(len(z), -1)
+    fold[rows] = scrambled(distinct[-1] + 1)[distinct] % FOLDS
+    for k in range(min(FOLDS, distinct[-1] + 1) * (distinct[-1] > 0)):
+        if np.isin(fold, range(k)).sum() < ENOUGH:
+            yield fold == k
+
+
+def choose(
+    complex_from: Callable[[np.ndarray], MorseSmale],
+    z: Float[np.ndarray, "n d"],
+    y: Float[np.ndarray, " n"],
+    weights: Float[np.ndarray, " n"],
+    persistence: np.ndarray | None,
+    ridge: np.ndarray | None,
+) -> tuple[float, float]:
+    """Fill in what is None. `complex_from` labels all rows by a pilot from some weights."""
+    levels = PERSISTENCES if persistence is None else (float(persistence),)
+    ridges = np.array(RIDGES if ridge is None else [float(ridge)])
+    (x, y), _, _ = standardised(z, y, weights)
+    losses, baseline, shares = [], [], []
+    for held in folds(z, weights):
+        kept = weights * ~held
+        ms = complex_from(kept)
+        losses.append([])
+        for level in levels:
+            labels = _seen(ms, ms.simplify(level).labels, kept)
+            losses[-1].append(_losses(x, y, labels, kept, held, ridges))
+        baseline.append(_losses(x, y, np.zeros(len(y), int), kept, held, ridges[:1])[0])
+        shares.append(weights[held])
+    if not losses:
+        return PLANE if persistence is None else levels[0], ridges[-1]
+
+    shares = np.concatenate(shares)
+    gains = (np.concatenate(baseline) - np.concatenate(losses, axis=2)) * shares
+    # Of equals, the simplest wins.
+    best = np.unravel_index(-1 - gains.sum(2).ravel()[::-1].argmax() + gains[..., 0].size, gains.shape[:2])
+    gain = gains[best]
+    convincing = gain.sum() > MARGIN * gain.std() * len(gain) ** 0.5 + 1e-12 * shares.sum()
+    return levels[best[0]] if convincing or persistence is not None else PLANE, ridges[best[1]]
+
+
+def _seen(ms: MorseSmale, labels: Int[np.ndarray, " n"], kept: np.ndarray) -> Int[np.ndarray, " n"]:
+    """A row in a cell that has no kept row takes the nearest kept row's, as in `predict`."""
+    basins, known = ms._side("descending").basins, np.where(kept > 0, labels, -1)
+    labels = np.where(np.isin(labels, known), labels, -1)
+    starts = unsort(basins.starts, basins.order)
+    return np.maximum(or_nearest(basins, known, starts, labels, np.ones(len(labels), bool)), 0)
+
+
+def _losses(
+    x: np.ndarray, y: np.ndarray, labels: np.ndarray, kept: np.ndarray, held: np.ndarray, ridges: np.ndarray
+) -> Float[np.ndarray, "ridges held"]:
+    """Squared errors. With a ridge and in float64, one set of normal equations serves them all."""
+    cells, whole = design(x, y, labels, labels.max() + 1, kept), design(x, y, 0 * labels, 1, kept)
+    prior = on_plane(cells, whole)
+    left = cells.y - (cells.rows * prior[cells.groups.owner, None]).sum(2, keepdims=True)
+    gram, pull = (cells.groups.products(cells.weights * cells.rows, a) for a in (cells.rows, left))
+    penalty = np.diag(np.where(spreads(whole) > 0, spreads(whole), 1))
+    penalties = np.maximum(ridges, LEAST_RIDGE)[:, None, None, None] * penalty
+    coefficients = (prior + np.linalg.solve(gram + penalties, pull)[..., 0])[:, labels[held]]
+    centre, mean = take((cells.centres, cells.means), labels[held])
+    fit = mean + coefficients[..., 0] + np.einsum("rmd,md->rm", coefficients[..., 1:], x[held] - centre)
+    return (fit - y[held]) ** 2
