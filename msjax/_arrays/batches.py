@@ -20,6 +20,7 @@ from .namespace import Array, float_type, namespace, scatter, select, take
 from .pytree import Pytree, static
 
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+WORTH_A_THREAD = 6e-4  # Seconds of work. Less is over before another thread wakes.
 LARGEST_BATCH = 2**22  # Numbers in one call's rows, so that a high dimension means fewer rows.
 
 # JAX 0.8 moved this context manager.
@@ -55,7 +56,7 @@ def map_rows(
     mask: Array,
     *,
     tile: int,
-    seconds_per_row: float = 0.0,
+    seconds_per_row: float = 5e-7,
     mesh: Mesh | None = None,
 ) -> Any:
     """`kernel(shared, *rows)` where `mask` holds, and zeros elsewhere.
@@ -82,6 +83,7 @@ def map_rows(
         limit = min(size, stride * max(1, int(0.25 / (seconds_per_row * tile + 1e-9))))
         # The devices of a mesh must meet in the same order.
         threads = min(CORES, tuning().threads) if mesh is None else 1
+        threads = min(threads, 1 + int(len(matrix) * seconds_per_row / WORTH_A_THREAD))
         result, out = _in_batches(program, matrix, size, limit, stride, threads)
     else:
         padded = jnp.pad(matrix, ((0, -len(matrix) % stride), (0, 0)), mode="edge")
@@ -151,15 +153,15 @@ def _in_batches(
     step = stride * math.ceil(len(matrix) / (count * stride)) if count else 1
     pieces = [matrix[start : start + step] for start in range(0, max(len(matrix), 1), step)]
     results = []
-    for result in (_workers(threads).map if len(pieces) > 1 and threads > 1 else map)(call, pieces):
+    for result in (_workers().map if len(pieces) > 1 and threads > 1 else map)(call, pieces):
         results.append(result)
         progress.advance()
     return np.concatenate([part for part, _ in results]), results[0][1]
 
 
 @cache
-def _workers(threads: int) -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(threads, thread_name_prefix="msjax")
+def _workers() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(min(CORES, tuning().threads), thread_name_prefix="msjax")
 
 
 def capacity(n: int) -> int:

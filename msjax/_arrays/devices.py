@@ -24,6 +24,7 @@ class Tuning(NamedTuple):
     batch: int  # Rows in one call of a kernel.
     block: int  # Rows that flow together in a traced call.
     threads: int  # Calls in flight at once, at most.
+    largest_jacobi: int  # Up to this dimension, rotations beat the library for eigenvectors.
     pairs_per_second: float  # Rough rate of the exact sum, to weigh it against the grid.
     cells_per_second: float  # Rough rate of building a grid.
     compiler_options: tuple[tuple[str, Any], ...]
@@ -40,6 +41,7 @@ CPU = Tuning(
     batch=2048,
     block=2**12,
     threads=32,  # Past this, the interpreter's lock limits them.
+    largest_jacobi=16,
     pairs_per_second=2e9,
     cells_per_second=1e8,
     compiler_options=(("xla_cpu_prefer_vector_width", 512),),
@@ -55,6 +57,7 @@ GPU = Tuning(
     batch=4096,
     block=2**17,
     threads=4,  # Each holds a pass of a gigabyte or two.
+    largest_jacobi=0,
     pairs_per_second=2.5e11,
     cells_per_second=5e9,
     compiler_options=(),

@@ -47,7 +47,8 @@ class Function(Field):
     def jet(self, z: Float[Array, "m d"], mask: Bool[Array, " m"], order: int = 2) -> Jet:
         xp = namespace(z)
         x, scale = self.frame.to_data(z), self.frame.scale[0]
-        parts = map_rows(_kernel(order), (self.call, scale), (x,), mask, tile=tuning().rows)
+        shared, tile = (self.call, scale), tuning().rows
+        parts = map_rows(_kernel(order), shared, (x,), mask, tile=tile, seconds_per_row=2e-6)
         value = parts[0].astype(z.dtype)
         gradient, hessian = (*(a.astype(z.dtype) for a in parts[1:]), None, None)[:2]
         zero = xp.zeros_like(value)

@@ -21,7 +21,7 @@ from .._arrays.namespace import (
     squared_norm,
     take,
 )
-from .landscape import Landscape
+from .landscape import Effort, Landscape
 from .step import Memory, Settings, step
 
 FIRST_RADIUS = 0.5
@@ -29,6 +29,7 @@ FIRST_RADIUS = 0.5
 # errors; flows away from it fan out and magnify them. Other fields have some of each.
 STEP_ERROR = {1: 0.02, 0: 0.005, -1: 0.001}
 TIGHT_STEP_ERROR = 1e-4  # Where the path itself is wanted, and not only its end.
+DRAFT_STEPS = 40  # A draft takes a flow to have arrived after so many.
 PATIENCE = 12  # Steps in which a flow must rise by more than rounding. If not, it is on a plateau.
 
 
@@ -88,15 +89,20 @@ def follow(
     xp, d = namespace(mask), flows.position.shape[1]
     # The last step is a Newton step, which squares the error that is left.
     tolerance = epsilon() ** 0.5 if polish else resolution() / 2
-    step_error = step_error or STEP_ERROR[land.toward_mass] * land.effort.value
+    step_error = step_error or min(STEP_ERROR[land.toward_mass] * land.effort.value, 0.1)
     settings = Settings(float(land.sign), step_error, any_index, land.field.frame.normals)
-    if most_steps is None:
+    draft = land.effort is Effort.DRAFT
+    if most_steps is None and draft:
+        most_steps = 1 if polish else DRAFT_STEPS
+    elif most_steps is None:
         most_steps = 500 + 4 * xp.minimum((land.upper - land.lower).sum(), 1000)
 
     def round_(state: tuple[Flows, Array]) -> tuple[Flows, Array]:
         flows, active = state
         rows, real = select(active)
         moved, accepted, sound = _advance(land, settings, take(flows, rows), real, tolerance)
+        if draft:
+            moved = moved._replace(converged=moved.converged | sound & (moved.steps >= most_steps))
         stop = moved.converged | ~sound | (moved.steps >= most_steps)
         if watch is not None:
             moved, enough = watch(moved, accepted & real)
@@ -126,7 +132,7 @@ def _advance(
     d = z.shape[1]
     tile = max(8, min(tuning().rows, tuning().rows * 256 // d**2))
     new = map_rows(
-        step, settings, (*rows, flows.memory), real, tile=tile, seconds_per_row=d**3 * 2e-9
+        step, settings, (*rows, flows.memory), real, tile=tile, seconds_per_row=5e-7 + d**3 * 2e-9
     )
     sound = xp.isfinite(height + squared_norm(jet.gradient * 0) + squared_norm(new.move))
     height, due = land.sign * height, (flows.steps % PATIENCE == 0) & new.accepted

@@ -15,11 +15,12 @@ import numpy as np
 from jax import lax
 from jaxtyping import Bool, Float, Int
 
+from .._arrays.eigen import eigenvectors
 from .._arrays.keys import generic_directions
 from .._arrays.namespace import Array, epsilon
 from .landscape import pressed_faces, touching_distance
 
-ERROR_ALONG = 0.02  # An error along the path only changes the timing, and may be this large.
+ERROR_ALONG = 0.02  # An error along the path only changes the timing, and may always be this large.
 FAR = 8.0  # Past this reach, the error allowed grows with it.
 WORST = 4.0  # A step whose correction is this many times too large is taken back.
 SAFETY = 0.9  # Of the radius that would just meet the error, so that few steps are taken back.
@@ -86,7 +87,7 @@ def step(
     correction = jnp.where(checked, surprise / jnp.maximum(damping, 1e-30), 0)
     came = _into(axes, memory.last)
     aside = _aside(correction, came)
-    excess = jnp.maximum(aside / error, _length(correction) / ERROR_ALONG)
+    excess = jnp.maximum(aside / error, _length(correction) / jnp.maximum(ERROR_ALONG, error))
     excess = excess / jnp.maximum(1, reach / FAR)
     accepted = ~(excess > WORST)
     radius = jnp.minimum(_next_radius(memory, excess), jnp.minimum(reach, memory.longest))
@@ -114,7 +115,7 @@ def step(
     shifted = _out_of(facing, correction)
     room = jnp.maximum(below + shifted, 0), jnp.maximum(above - shifted, 0)
     # Going a little too far, and being clipped, is how a point lands exactly on a face.
-    slack = 2 * error if normals is None else error / 4
+    slack = 2 * jnp.minimum(error, ERROR_ALONG) if normals is None else error / 4
     time = _longest_time(pull, turned, radius, facing, room, slack)
     stride = _travel(pull, turned, time)
     remaining = _length(_travel(pull, turned, np.exp(LOG_TIMES[1]))) + _length(correction)
@@ -161,9 +162,7 @@ def _eigenvectors(
         within = curvature * (~pressed * ~pressed[:, None])
     else:
         within = jnp.einsum("ijm,jkm,klm->ilm", free, curvature, free, precision="highest")
-    matrix = within + free - np.eye(len(free))[..., None]
-    rates, axes = lax.linalg.eigh(matrix.transpose(2, 0, 1), symmetrize_input=False)[::-1]
-    return rates.T, axes.transpose(1, 2, 0)
+    return eigenvectors(within + free - np.eye(len(free))[..., None])
 
 
 def _aside(vectors: Array, way: Array) -> Array:

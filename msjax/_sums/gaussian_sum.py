@@ -36,6 +36,8 @@ NODES = {
     3: {35_840: 80, 358_400: 128, 1_433_600: 192, math.inf: 256},
     4: {143_360: 48, 358_400: 56, math.inf: 72},
 }
+MOST_NODES = {1: 4096, 2: 2048, 3: 256, 4: 72}
+USUAL_STEP = 0.5  # Bandwidths between nodes, on a grid that is as coarse as flows allow.
 FEWEST_FOR_GRID = 3584  # Rows. Below this a grid saves less than it takes to compile.
 
 
@@ -46,6 +48,7 @@ class GaussianSum(Pytree):
     grid: Grid | None
     accuracy: Accuracy = static()
     every_pair: bool = static()
+    extent: int = static()  # Bandwidths that the bulk spans, or 0 if that is not known.
 
     stays_on_device = True
 
@@ -56,11 +59,14 @@ class GaussianSum(Pytree):
     def tuned(self, evaluations: float, accuracy: Accuracy, exact: bool) -> "GaussianSum":
         """The same sum, made ready for about so many evaluations in the cheapest way."""
         every_pair = exact or self.every_pair
-        plain = GaussianSum(self.tiles, None, accuracy, every_pair)
+        plain = dataclasses.replace(self, grid=None, accuracy=accuracy, every_pair=every_pair)
         d, rates = self.tiles.lower.shape[1], self.tiles.tuning
         if every_pair or accuracy is Accuracy.ROUNDING or d not in NODES:
             return plain
         nodes = next(nodes for size, nodes in NODES[d].items() if self.size <= 1.01 * size)
+        # A small bandwidth gets a larger grid, in few sizes, since each is compiled.
+        while nodes * USUAL_STEP < self.extent and nodes < MOST_NODES[d]:
+            nodes = min(2 * nodes if d < 3 else nodes * 3 // 2, MOST_NODES[d])
         building = (nodes**d + self.size * 4**d / 8) / rates.cells_per_second + 0.005
         # A sample fills about half of its padded size, and half of the tiles are skipped.
         summing = evaluations * self.size / 4 / rates.pairs_per_second
@@ -119,4 +125,8 @@ def gaussian_sum(
     # Small tiles pay by being skipped, or by keeping many moments in the cache.
     size = tuning().sources * (2 if exact and points.shape[1] <= 6 else 1)
     tiles = cut_into_tiles(take(points, rows), take(merged, rows) * real, responses, size, mesh)
-    return GaussianSum(tiles, None, Accuracy.ROUNDING, exact)
+    extent = 0
+    if xp is np and len(points) > FEWEST_FOR_GRID and points.shape[1] in NODES:
+        ends = np.quantile(points[:: len(points) // 1024], [0.01, 0.99], axis=0)
+        extent = int(np.ptp(ends, axis=0).max())
+    return GaussianSum(tiles, None, Accuracy.ROUNDING, exact, extent)

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float
 
 from .._arrays.devices import max_over_sample, sum_over_sample
 from .._arrays.namespace import Array, epsilon, matmul
@@ -16,9 +16,10 @@ from .moments import LogSum, factors, from_moments
 from .tiles import Tiles
 
 # Moments about a tile's centre lose eps × width² to cancellation. A wider tile than
-# this is summed about each query instead, which takes ten times as long.
+# this is summed about each query instead, which takes several times as long.
 WIDEST = 48.0
 WRITTEN_OUT = 24  # Up to this dimension, a sum over columns is written out, and fuses.
+FEW_MOMENTS = 6  # Up to so many, a sum for each is faster than one product for each query.
 EXPONENT_RANGE = 55.0  # Sums scaled by a bound this loose still fit in float32.
 LARGEST_PASS = 2**28  # Numbers that one pass may hold in memory.
 
@@ -85,30 +86,24 @@ def _log_sum(
         sources, queries = (tile.high - centre) + tile.low, (high - centre) + low
         return Pairs((sources,), (queries,), tile.log_weights, tile.responses)
 
-    def needed(floor: Array, by: Array) -> Array:
-        least = floor - cutoff - 8 * epsilon() * abs(floor)
-        return (by & (most + tiles.log_peak[:, None] > least)).any(1)
+    def needed(floor: Array, by: Array = True) -> Bool[Array, " tiles"]:
+        least = jnp.where(by, floor - cutoff - 8 * epsilon() * abs(floor), np.finfo(floor.dtype).max)
+        return (most - jnp.maximum(least, -1e37)).max(1) + tiles.log_peak > 0
 
     # Far from the data the bounds say too little to scale by: find the largest term.
     loose = max_over_sample(most.max(0), tiles.mesh) - floor > EXPONENT_RANGE
-    floor = _fold(tiles, needed(floor, loose), whole, _largest_term, jnp.maximum, group, floor)
+    doubtful = lax.cond(loose.any(), needed, lambda *_: jnp.zeros(len(most), bool), floor, loose)
+    floor = _fold(tiles, doubtful, whole, _largest_term, jnp.maximum, group, floor)
     floor = max_over_sample(floor, tiles.mesh)
 
-    broad = (tiles.upper - tiles.lower).max(1) > WIDEST
-    wide = needed(floor, broad[:, None] | (epsilon() * floor < -1))
+    wanted = needed(floor)
+    wide = ((tiles.upper - tiles.lower).max(1) > WIDEST) | (epsilon() * floor < -1).any()
     channels = 1 + (tiles.responses is not None)
     sums = jnp.zeros((channels, len(factors(d, order)[0]), m), high.dtype)
-    sums = _fold(
-        tiles,
-        needed(floor, ~wide[:, None]),
-        centred,
-        partial(_product, order, floor),
-        jnp.add,
-        group,
-        sums,
-    )
+    form = partial(_product, order, floor)
+    sums = _fold(tiles, wanted & ~wide, centred, form, jnp.add, group, sums)
     form = partial(_about_queries, order, floor)
-    sums = _fold(tiles, wide, whole, form, jnp.add, max(1, group // (4 * d)), sums)
+    sums = _fold(tiles, wanted & wide, whole, form, jnp.add, max(1, group // (4 * d)), sums)
     return from_moments(floor, sum_over_sample(sums, tiles.mesh), d)
 
 
@@ -133,25 +128,28 @@ def _fold(
 ) -> Array:
     """Combine `function` of the `needed` tiles into `total`, `group` tiles at a time."""
     group = min(group, len(needed))
-    queue: Int[Array, " tiles"] = jnp.argsort(~needed)
-    stop = needed.sum()
+    stop, number = needed.sum(), jnp.arange(len(needed), dtype=np.int32)
     pick = partial(lax.dynamic_index_in_dim, keepdims=False, allow_negative_indices=False)
 
-    def one(at: Array) -> Pairs:
-        pairs = load(jax.tree.map(partial(pick, index=pick(queue, at)), tiles))
-        return pairs._replace(log_weights=jnp.where(at < stop, pairs.log_weights, -np.inf))
+    def one(tile: Array, real: Array) -> Pairs:
+        pairs = load(jax.tree.map(partial(pick, index=tile), tiles))
+        return pairs._replace(log_weights=jnp.where(real, pairs.log_weights, -np.inf))
 
-    def fetch(at: Array) -> Pairs:
-        return one(at) if group == 1 else jax.vmap(one)(at + np.arange(group))
+    def fetch(at: Array, last: Array) -> tuple[Array, Array, Pairs]:
+        if group == 1:  # Looking for the next is far cheaper than sorting all.
+            tile = jnp.where(needed & (number > last), number, len(needed) - 1).min()
+            return at, tile, one(tile, at < stop)
+        places = at + np.arange(group)
+        return at, last, jax.vmap(one)(jnp.argsort(~needed)[places], places < stop)
 
     # Tiles are loaded a round ahead. Loaded in their own round, their slicing would be
     # fused into the loop over pairs, which then does not vectorise.
-    def round_(state: tuple[Array, Pairs, Array]) -> tuple[Array, Pairs, Array]:
-        at, pairs, total = state
+    def round_(state: tuple[Array, ...]) -> tuple[Array, ...]:
+        at, last, pairs, total = state
         new = function(pairs) if group == 1 else combine.reduce(jax.vmap(function)(pairs), axis=0)
-        return at + group, fetch(at + group), combine(total, new)
+        return *fetch(at + group, last), combine(total, new)
 
-    return lax.while_loop(lambda s: s[0] < stop, round_, (0 * stop, fetch(0 * stop), total))[2]
+    return lax.while_loop(lambda s: s[0] < stop, round_, (*fetch(0 * stop, np.int32(-1)), total))[3]
 
 
 def _largest_term(pairs: Pairs) -> Float[Array, " m"]:
@@ -180,7 +178,12 @@ def _about_queries(order: int, shift: Array, pairs: Pairs) -> Float[Array, "c k 
     terms = jnp.exp((pairs.exponents() - shift) / jnp.maximum(1, epsilon() * abs(shift)))
     y = jnp.pad(pairs.offsets(), ((1, 0), (0, 0), (0, 0)), constant_values=1)
     i, j = factors(len(y) - 1, order)
-    left, right = y[: i.max() + 1], y[: j.max() + 1]
     channels = [terms] if pairs.responses is None else [terms, terms * pairs.responses[:, None]]
-    product = partial(jnp.einsum, "ism,jsm->ijm", precision="highest")
-    return jnp.stack([product(terms * left, right)[i, j] for terms in channels])
+
+    def moments(terms: Array) -> Array:
+        if len(i) <= FEW_MOMENTS:
+            return jnp.stack([(terms * y[a] * y[b]).sum(0) for a, b in zip(i, j, strict=True)])
+        left, right = terms * y[: i.max() + 1], y[: j.max() + 1]
+        return jnp.einsum("ism,jsm->ijm", left, right, precision="highest")[i, j]
+
+    return jnp.stack([*map(moments, channels)])

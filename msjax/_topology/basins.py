@@ -20,7 +20,7 @@ from .._arrays.namespace import (
 )
 from .._arrays.pytree import Pytree
 from .._flow.extrema import Extrema, label_starts
-from .._flow.landscape import Effort, Landscape
+from .._flow.landscape import Landscape
 from .._flow.loop import resolution
 from .._sums.gaussian_sum import Accuracy
 from .chords import Landmarks, landmarks
@@ -83,8 +83,7 @@ def _find(land: Landscape, starts: Array, weights: Array, raw: int) -> tuple[Any
     extrema = _with_blank(take(extrema, rows)._replace(valid=real))
 
     marks = landmarks(extrema, starts, labels, flowed)
-    thorough = land.toward_mass < 1 and land.effort is not Effort.DRAFT
-    nodes, passes = find_passes(rough, extrema, marks, thorough)
+    nodes, passes = find_passes(rough, extrema, marks, thorough=land.toward_mass < 1)
     totals = scatter(xp.zeros(len(nodes.valid), starts.dtype), labels, weights, "add", labels >= 0)
     rows = _from_highest(land, nodes, totals > 0)
     number = renumbering(rows, nodes.valid[rows], len(rows))

@@ -17,7 +17,7 @@ from .._arrays.namespace import (
     take,
 )
 from .._flow.extrema import Extrema, group, identify
-from .._flow.landscape import Landscape
+from .._flow.landscape import Effort, Landscape
 from .._flow.loop import follow, resolution, start_flows
 from .chords import Landmarks, find_chords
 
@@ -63,6 +63,9 @@ def find_passes(
     jet = rough.field.jet(middles, real)
     near = real & (jet.reach < REMOTE) if rough.field.decays else real
     heights = rough.sign * rough.field.heights(jet)[0]
+    if rough.effort is Effort.DRAFT:  # The highest chord of each pair stands in for its pass.
+        rows, real = select(rank_among_equals(_pair(ends), heights, real) == 0)
+        return extrema, _lowest_points(rough, *take((a, b, ends, near), rows), real)
     rows, chosen = select(rank_among_equals(keys, heights, near) < TRIES)
     starts = (*take((middles, b - a), rows), chosen)
     if thorough:

@@ -19,7 +19,7 @@ def dense(density, z):
 
 def assert_equals_dense(density, z):
     found = density.sum(z, np.ones(len(z), bool), 2)
-    for ours, true, tolerance in zip(found, dense(density, z), (2e-5, 1e-4, 1e-3), strict=True):
+    for ours, true, tolerance in zip(found[:3], dense(density, z), (2e-5, 1e-4, 1e-3), strict=True):
         np.testing.assert_allclose(ours, true, rtol=tolerance, atol=tolerance)
 
 
