@@ -1,5 +1,8 @@
 """Statistics with the Morse-Smale complex, in JAX."""
 
+import importlib
+from types import ModuleType
+
 from . import datasets
 from ._fields.bandwidth import select_bandwidth
 from ._fields.density import Density, kde
@@ -7,33 +10,61 @@ from ._fields.field import Field
 from ._fields.function import field
 from ._fields.regression import KernelRegression, kernel_regression
 from ._flow.flows import Flow, flow, flow_lines
+from ._statistics.bootstrap import Bootstrap, bootstrap
 from ._statistics.clustering import Clustering, mode_clustering
+from ._statistics.difference import DensityDifference, density_difference
+from ._statistics.energy import EnergyTest, energy_test
 from ._statistics.least_squares import CellFit, fit_cells
 from ._statistics.regression import MorseSmaleRegression, morse_smale_regression
+from ._statistics.signature import Signature, signature
+from ._statistics.two_sample import TwoSampleTest, two_sample_test
 from ._topology.boundary import Boundary, boundary
 from ._topology.complex import MorseSmale, morse_smale
 from ._topology.saddles import Saddles, saddles
 from ._topology.stability import Stability, projected_hessian, stability
 
 __all__ = [
+    "Bootstrap",
     "Boundary",
+    "CellFit",
     "Clustering",
     "Density",
+    "DensityDifference",
+    "EnergyTest",
     "Field",
     "Flow",
+    "KernelRegression",
     "MorseSmale",
+    "MorseSmaleRegression",
     "Saddles",
+    "Signature",
     "Stability",
+    "TwoSampleTest",
+    "bootstrap",
     "boundary",
     "datasets",
+    "density_difference",
+    "energy_test",
     "field",
+    "fit_cells",
     "flow",
     "flow_lines",
     "kde",
+    "kernel_regression",
     "mode_clustering",
     "morse_smale",
+    "morse_smale_regression",
     "projected_hessian",
     "saddles",
     "select_bandwidth",
+    "signature",
     "stability",
+    "two_sample_test",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """`plot` and `estimators` need extras, so they are imported on use."""
+    if name in ("plot", "estimators"):
+        return importlib.import_module(f".{name}", __name__)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -14,10 +14,10 @@ import jax.numpy as jnp
 import narwhals as nw
 import numpy as np
 from jax.core import Tracer
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int, PRNGKeyArray
 
 from ._arrays.errors import refuse_if
-from ._arrays.namespace import Array, float_type, namespace
+from ._arrays.namespace import Array, concatenate, float_type, namespace
 
 MOST_COLUMNS = 256  # Every step takes the eigenvectors of a d × d Hessian.
 FARTHEST = 1e12  # Bandwidths from the centre. Past this, float64 itself blurs a kernel.
@@ -30,9 +30,9 @@ class Sample(NamedTuple):
     columns: Columns
 
 
-def as_sample(data: Any, name: str = "data") -> Sample:
+def as_sample(data: Any, name: str = "data", expected: Columns = None) -> Sample:
     """A sample of at least one row. A flat array is so many points on a line."""
-    values, columns = _as_numbers(data, name)
+    values, columns = _as_numbers(data, name, expected)
     values = values[:, None] if values.ndim == 1 else values
     if values.ndim != 2:
         raise ValueError(f"`{name}` has shape {values.shape}. Pass (n, d), one row for each point.")
@@ -41,6 +41,23 @@ def as_sample(data: Any, name: str = "data") -> Sample:
         raise ValueError(f"`{name}` has no {missing}. Pass at least one point.")
     check_dimension(values.shape[1], name)
     return Sample(_finite(values, name, columns), columns)
+
+
+def as_two_samples(x: Any, y: Any, least: int = 1) -> tuple[Sample, Bool[np.ndarray, " n"]]:
+    """The rows of x and then those of y, whose columns are matched by name; and which are x's."""
+    first = as_sample(x, "x")
+    second = as_sample(y, "y", first.columns)
+    if (d := first.values.shape[1]) != second.values.shape[1]:
+        raise ValueError(
+            f"`y` has {second.values.shape[1]} columns, but `x` has {d}. Pass the same columns."
+        )
+    for name, sample in (("x", first), ("y", second)):
+        if len(sample.values) < least:
+            raise ValueError(f"`{name}` has too few rows to be split. Pass at least {least}.")
+    pooled = concatenate(first.values, second.values)
+    return Sample(pooled, first.columns or second.columns), np.arange(len(pooled)) < len(
+        first.values
+    )
 
 
 def check_dimension(d: int, name: str) -> None:
@@ -171,6 +188,20 @@ def as_number(value: Any, name: str, least: float = -np.inf, *, strictly: bool =
     )
 
 
+def as_level(alpha: Any) -> Array:
+    alpha = as_number(alpha, "alpha", 0, strictly=True)
+    return require(alpha, alpha < 1, "alpha", "is too high", "Pass a level between 0 and 1.")
+
+
+def as_key(key: Any) -> PRNGKeyArray:
+    shape, dtype = getattr(key, "shape", None), getattr(key, "dtype", float)
+    if shape == () and jax.dtypes.issubdtype(dtype, jax.dtypes.prng_key):
+        return key
+    if shape == (2,) and dtype == np.uint32:
+        return jax.random.wrap_key_data(key)
+    raise TypeError("`key` is not one JAX random key. Make one with `jax.random.key(0)`.")
+
+
 def as_count(value: Any, name: str, least: int = 1) -> int:
     if isinstance(value, Tracer):
         raise TypeError(
@@ -279,7 +310,9 @@ def _as_numbers(value: Any, name: str, expected: Columns = None) -> Sample:
     elif array.dtype.kind in "cmM" or array.dtype.names:
         raise TypeError(f"`{name}` has the type {array.dtype}. Convert it to real numbers first.")
     array = array.astype(np.float64, copy=False)
-    return Sample(np.where(value.mask, np.nan, array) if np.ma.isMaskedArray(value) else array, None)
+    return Sample(
+        np.where(value.mask, np.nan, array) if np.ma.isMaskedArray(value) else array, None
+    )
 
 
 def _leaves(value: Any) -> list[Any]:

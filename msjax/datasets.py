@@ -11,7 +11,7 @@ from jaxtyping import Float, Int, PRNGKeyArray
 from ._arrays.namespace import Array
 from ._fields.field import Field
 from ._fields.function import field
-from ._inputs import as_count
+from ._inputs import as_count, as_key
 
 
 class Dataset(NamedTuple):
@@ -55,7 +55,7 @@ def bent_mixture(key: PRNGKeyArray, n: int, d: int = 2, *, components: int = 12)
 
 
 def _generator(key: PRNGKeyArray) -> np.random.Generator:
-    return np.random.default_rng(np.asarray(jax.random.key_data(key)))
+    return np.random.default_rng(np.asarray(jax.random.key_data(as_key(key))))
 
 
 def _draw(

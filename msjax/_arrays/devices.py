@@ -23,6 +23,7 @@ class Tuning(NamedTuple):
     rows: int  # Rows in a tile of a kernel that treats each row alone.
     batch: int  # Rows in one call of a kernel.
     block: int  # Rows that flow together in a traced call.
+    square: int  # Rows and columns in a block of pairs that many sets of weights share.
     threads: int  # Calls in flight at once, at most.
     largest_jacobi: int  # Up to this dimension, rotations beat the library for eigenvectors.
     pairs_per_second: float  # Rough rate of the exact sum, to weigh it against the grid.
@@ -40,6 +41,7 @@ CPU = Tuning(
     rows=64,
     batch=2048,
     block=2**12,
+    square=512,
     threads=32,  # Past this, the interpreter's lock limits them.
     largest_jacobi=16,
     pairs_per_second=2e9,
@@ -56,6 +58,7 @@ GPU = Tuning(
     rows=4096,
     batch=4096,
     block=2**17,
+    square=4096,
     threads=4,  # Each holds a pass of a gigabyte or two.
     largest_jacobi=0,
     pairs_per_second=2.5e11,

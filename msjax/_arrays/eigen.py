@@ -11,7 +11,9 @@ from .devices import tuning
 from .namespace import Array
 
 
-def eigenvectors(matrix: Float[Array, "d d m"]) -> tuple[Float[Array, "d m"], Float[Array, "d d m"]]:
+def eigenvectors(
+    matrix: Float[Array, "d d m"],
+) -> tuple[Float[Array, "d m"], Float[Array, "d d m"]]:
     """Eigenvalues in no order, and their vectors as columns.
 
     A CPU's library takes one matrix at a time. Jacobi's rotations run across the matrices in

@@ -20,6 +20,12 @@ class Groups(NamedTuple):
         """One value, or one row of values, for each row: laid out in tiles, with 0 as padding."""
         return (take(values, self.rows).T * self.real.T).T
 
+    def scatter(self, tiles: Array, n: int) -> Array:
+        """Undo `gather`. Rows that are in no group get 0."""
+        flat = tiles.reshape(-1, *tiles.shape[2:])
+        zeros = namespace(tiles).zeros((n, *flat.shape[1:]), flat.dtype)
+        return scatter(zeros, self.rows.ravel(), flat, where=self.real.ravel())
+
     def total(self, each_tile: Array) -> Array:
         xp = namespace(each_tile)
         zeros = xp.zeros((len(self.sizes), *each_tile.shape[1:]), each_tile.dtype)

@@ -84,6 +84,25 @@ def first_in_slot(keys: UInt32[Array, " n"], valid: Bool[Array, " n"]) -> Int[Ar
     return xp.where(valid, xp.minimum(first[slots], xp.arange(n)), xp.arange(n))
 
 
+def representatives(keys: UInt32[Array, " n"], valid: Bool[Array, " n"]) -> Int[Array, " n"]:
+    """For each row, an early one with the same key. Nearly all that share a key get the same."""
+    first = first_in_slot(keys, valid)
+    return namespace(keys).where(keys[first] == keys, first, namespace(keys).arange(len(keys)))
+
+
+def thinned(points: Float[Array, "n d"], most: int) -> Float[Array, "m d"]:
+    """At most so many of the points, spread over all the space that they take up."""
+    xp, n = namespace(points), len(points)
+    if n <= most:
+        return points
+    # Those that stand for a coarse cell come first, so that no outlying point is passed over.
+    rank = xp.zeros(n, np.int8)
+    for side in (0.25, 0.5, 1.0, 2.0):
+        rank = rank - (representatives(cell_keys(points, side), xp.ones(n, bool)) == xp.arange(n))
+    turn = xp.asarray(scrambled(n))
+    return points[turn[xp.argsort(rank[turn], stable=True)[:most]]]
+
+
 def rank_among_equals(keys: list[Array], score: Array, valid: Bool[Array, " n"]) -> Array:
     """Each row's place, from 0 for the highest score, among valid rows with its keys."""
     xp = namespace(score, valid)

@@ -31,7 +31,7 @@ def is_traced(*trees: Any) -> bool:
     return any(isinstance(leaf, Tracer) for leaf in leaves)
 
 
-def for_call(tree: T) -> T:
+def for_call(tree: T, *others: Any) -> T:
     """Arguments and stored results, with their arrays in the namespace of the present call.
 
     Whatever has `stays_on_device` set is only ever read by kernels, and is left there.
@@ -45,7 +45,7 @@ def for_call(tree: T) -> T:
             return leaf
         return np.asarray(leaf, np.float64 if leaf.dtype.kind == "f" else None)
 
-    if is_traced(tree):
+    if is_traced(tree, others):
         return jax.tree.map(jnp.asarray, tree)
     return jax.tree.map(to_host, tree, is_leaf=stays)
 
@@ -59,9 +59,9 @@ def epsilon() -> float:
     return float(np.finfo(float_type()).eps)
 
 
-def constant(a: Array) -> Array:
+def constant(tree: T) -> T:
     """The same numbers, with no derivative."""
-    return a if namespace(a) is np else lax.stop_gradient(a)
+    return jax.tree.map(lambda a: lax.stop_gradient(a) if isinstance(a, Tracer) else a, tree)
 
 
 def matmul(a: Array, b: Array) -> Array:

@@ -9,7 +9,8 @@ from jax.sharding import Mesh
 from jaxtyping import Bool, Float, PRNGKeyArray
 
 from .._arrays.namespace import Array, epsilon, is_traced, namespace, take
-from .._inputs import as_count, as_sample, as_weights, check_memory
+from .._inputs import Sample, as_count, as_key, as_sample, as_weights, check_memory
+from .._sums.moments import LogSum
 from .field import Jet
 from .smoother import Smoother, placed, rounding
 
@@ -27,8 +28,11 @@ class Density(Smoother):
         return top + jnp.log(terms.sum())
 
     def jet(self, z: Float[Array, "m d"], mask: Bool[Array, " m"], order: int = 2) -> Jet:
-        xp, total = namespace(z), self.sum(z, mask, order)
-        value = total.value.astype(z.dtype)
+        return self.jet_of(z, self.sum(z, mask, order))
+
+    @staticmethod
+    def jet_of(z: Float[Array, "m d"], total: LogSum) -> Jet:
+        xp, value = namespace(z), total.value.astype(z.dtype)
         *errors, slope = rounding(z, total)
         # The mean-shift step, whose length is `slope`, passes no data.
         reach = xp.maximum(1, slope / 2)
@@ -42,7 +46,7 @@ class Density(Smoother):
         """Draw n points from the estimate."""
         n, xp = as_count(n, "n", 0), jnp if is_traced(self, key) else np
         check_memory(4 * n * self.dimension, "The sample", "Lower `n`.")
-        pick, jitter = jax.random.split(key)
+        pick, jitter = jax.random.split(as_key(key))
         # Two draws, since one float32 tells only eight million rows apart.
         coarse, fine = xp.asarray(jax.random.uniform(pick, (2, n)), float)
         total = xp.cumsum(xp.asarray(self.weights))
@@ -76,9 +80,19 @@ def kde(
         >>> p([0.0, 1.0]).round(3)
         array([0.108, 0.399])
     """
-    sample = as_sample(data)
+    return density_of(as_sample(data), bandwidth, weights, "data", method, mesh)
+
+
+def density_of(
+    sample: Sample,
+    bandwidth: Any,
+    weights: Any,
+    name: str,
+    method: str = "auto",
+    mesh: Mesh | None = None,
+) -> Density:
     n, d = sample.values.shape
-    parts = placed(sample, as_weights(weights, n), None, bandwidth, "data", method, mesh)
+    parts = placed(sample, as_weights(weights, n), None, bandwidth, name, method, mesh)
     total = namespace(parts["weights"]).log(parts["weights"].sum())
     unit = -total - parts["frame"].log_volume - d / 2 * np.log(2 * np.pi)
     return Density(**parts, unit=unit, baseline=np.float64(0), sign=1, decays=True)

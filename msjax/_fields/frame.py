@@ -23,6 +23,15 @@ class Frame(Pytree):
     def to_data(self, z: Float[Array, "*m d"]) -> Float[Array, "*m d"]:
         return self.origin + self.scale * self.skew(z)
 
+    def isometric(self, x: Float[Array, "*m d"]) -> Float[Array, "*m d"]:
+        """The flow's coordinates, scaled to determinant 1."""
+        return self.from_data(x) * self.length
+
+    @property
+    def length(self) -> Float[Array, ""]:
+        """The geometric mean of a bandwidth, in the data's units."""
+        return namespace(self.log_volume).exp(self.log_volume / len(self.scale))
+
     def skew(self, z: Float[Array, "*m d"]) -> Float[Array, "*m d"]:
         """The coordinates along the normals, in which the box's faces are level."""
         return z if self.normals is None else matmul(z, self.normals.T)

@@ -62,7 +62,9 @@ def _limits(column: Array, weights: Array, density: bool) -> Float[Array, " 2"]:
     gap = xp.sort(gaps)[len(gaps) - 1 - count // 2]
     least = LEAST_GAPS["density" if density else "regression"] * gap
     if density:  # One value that fills much of a column has a likelihood without bound too.
-        piles = scatter(xp.zeros(len(gaps)), xp.cumsum(gaps > 0), xp.arange(len(gaps)) < used, "add")
+        piles = scatter(
+            xp.zeros(len(gaps)), xp.cumsum(gaps > 0), xp.arange(len(gaps)) < used, "add"
+        )
         least = xp.maximum(least, ((piles / used) ** 2).sum())
     return xp.where(count > 0, xp.stack([least, xp.maximum(WIDEST * gaps.sum(), 2 * least)]), 1)
 

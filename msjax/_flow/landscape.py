@@ -81,6 +81,12 @@ class Landscape(Pytree):
         gram = matmul(rows, rows.swapaxes(1, 2)) + identity * ~faces[:, None]
         return identity - matmul(rows.swapaxes(1, 2), xp.linalg.solve(gram, rows))
 
+    @property
+    def corners(self) -> Float[Array, "2 d"]:
+        """The box, in the data's units."""
+        frame = self.field.frame
+        return frame.origin + frame.scale * namespace(self.lower).stack([self.lower, self.upper])
+
     def fill(self, n: int) -> Float[Array, "n d"]:
         """n points spread evenly over the box."""
         share = even_points(n, self.field.dimension)

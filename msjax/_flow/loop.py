@@ -21,6 +21,7 @@ from .._arrays.namespace import (
     squared_norm,
     take,
 )
+from .._fields.field import Jet
 from .landscape import Effort, Landscape
 from .step import Memory, Settings, step
 
@@ -84,8 +85,12 @@ def follow(
     most_steps: Array = None,
     step_error: float | None = None,
     any_index: bool = False,
+    evaluate: Callable[[Flows, Array], Jet] | None = None,
 ) -> Flows:
-    """Climb until each flow arrives: near enough to tell where, or with `polish`, to rounding."""
+    """Climb until each flow arrives: near enough to tell where, or with `polish`, to rounding.
+
+    With `evaluate`, each flow can climb its own variant of the field.
+    """
     xp, d = namespace(mask), flows.position.shape[1]
     # The last step is a Newton step, which squares the error that is left.
     tolerance = epsilon() ** 0.5 if polish else resolution() / 2
@@ -100,7 +105,9 @@ def follow(
     def round_(state: tuple[Flows, Array]) -> tuple[Flows, Array]:
         flows, active = state
         rows, real = select(active)
-        moved, accepted, sound = _advance(land, settings, take(flows, rows), real, tolerance)
+        moving = take(flows, rows)
+        jet = evaluate(moving, real) if evaluate else land.field.jet(moving.position, real)
+        moved, accepted, sound = _advance(land, settings, moving, jet, real, tolerance)
         if draft:
             moved = moved._replace(converged=moved.converged | sound & (moved.steps >= most_steps))
         stop = moved.converged | ~sound | (moved.steps >= most_steps)
@@ -120,11 +127,10 @@ def follow(
 
 
 def _advance(
-    land: Landscape, settings: Settings, flows: Flows, real: Array, tolerance: float
+    land: Landscape, settings: Settings, flows: Flows, jet: Jet, real: Array, tolerance: float
 ) -> tuple[Flows, Bool[Array, " m"], Bool[Array, " m"]]:
-    """Evaluate and step once. Also says which points were on course, and which are finite."""
+    """Step once. Also says which points were on course, and which are finite."""
     xp, z = namespace(real), flows.position
-    jet = land.field.jet(z, real)
     height, error = land.field.heights(jet)
     # A position that is itself rounded can come no nearer than that.
     tolerances = tolerance + 2 * xp.finfo(z.dtype).eps * xp.sqrt(squared_norm(z))

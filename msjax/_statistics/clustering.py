@@ -45,6 +45,7 @@ class Clustering(Result):
     count: Any
     _basins: Basins
     _label_of_node: Int[Array, " nodes"]
+    _saddle_heights: Float[Array, " k"]
     _min_size: Float[Array, ""]
     _capacity: int | None = static()
 
@@ -94,7 +95,7 @@ class Clustering(Result):
         """The clustering that this `persistence` would have given. No flow is run again."""
         self, persistence = for_call((self, as_number(persistence, "persistence", 0)))
         capacity = self._capacity or max(len(self.sizes), 1) if is_traced(self) else self._capacity
-        return _clustering(self._basins, persistence, self._min_size, capacity)
+        return _clustering(self._basins, persistence, self._min_size, capacity, "max_modes")
 
     def _tables(self) -> list[Table]:
         columns = dict(size=self.sizes, density=self.densities, persistence=self.persistence)
@@ -139,23 +140,29 @@ def mode_clustering(
     min_size = None if min_size is None else as_number(min_size, "min_size", 0)
     density = kde(data, bandwidth, weights=weights, method=method, mesh=mesh)
     capacity = as_capacity(max_modes, "max_modes", is_traced(density, persistence, min_size))
-    density, persistence, min_size = for_call((density, persistence, min_size))
+    with progress.reporting("mode_clustering"):
+        result = clustered(*for_call((density, persistence, min_size)), capacity, "max_modes")
+    warn_unless(result.converged)
+    return result
+
+
+def clustered(
+    density: Density, persistence: Array, min_size: Array, capacity: int | None, name: str
+) -> Clustering:
+    """`mode_clustering`, for arguments that have been checked."""
     if min_size is None:
         n, d = (density.weights > 0).sum(), (density.bounds[1] > density.bounds[0]).sum()
         min_size = (n * namespace(n).log(n) / 20) ** (d / (d + 6))
     land = landscape(density, None, 1)
-    with progress.reporting("mode_clustering"):
-        # A row of weight 0 may lie outside the box.
-        starts = land.clip(density.points)
-        basins = find_basins(land, starts, density.weights, density.order, capacity)
-    warn_unless(basins.labels >= 0)
-    return _clustering(basins, persistence, min_size, capacity)
+    starts = land.clip(density.points)  # A row of weight 0 may lie outside the box.
+    basins = find_basins(land, starts, density.weights, density.order, capacity)
+    return _clustering(basins, persistence, min_size, capacity, name)
 
 
 def _clustering(
-    basins: Basins, persistence: Array, min_size: Array, capacity: int | None
+    basins: Basins, persistence: Array, min_size: Array, capacity: int | None, name: str
 ) -> Clustering:
-    modes = survivors(basins, persistence * extreme_level(basins), min_size, capacity, "max_modes")
+    modes = survivors(basins, persistence * extreme_level(basins), min_size, capacity, name)
     labels = modes.label_of_node[basins.labels]
     xp = namespace(labels)
     real = xp.arange(len(modes.values)) < modes.count
@@ -170,6 +177,7 @@ def _clustering(
         count=modes.count,
         _basins=basins,
         _label_of_node=modes.label_of_node,
+        _saddle_heights=modes.saddle_heights,
         _min_size=min_size,
         _capacity=capacity,
     )

@@ -151,7 +151,9 @@ def fitted(
     slopes, levels = coefficients[:, 1:] * (units[1] / units[0]), cells.means + coefficients[:, 0]
     centres, levels = origins[0] + units[0] * cells.centres, origins[1] + units[1] * levels
     to_zero = xp.concatenate([xp.ones((k, 1)), -centres / units[0]], axis=1)
-    scores = xp.concatenate([errors, (errors * to_zero[cells.groups.owner, None]).sum(2)[..., None]], 2)
+    scores = xp.concatenate(
+        [errors, (errors * to_zero[cells.groups.owner, None]).sum(2)[..., None]], 2
+    )
     deviations = root(cells.groups.total((scores**2).sum(1))) * units[1]
     return CellFit(
         intercepts=levels - (slopes * centres).sum(1),
@@ -206,14 +208,18 @@ def _solve(cells: Design, penalty: Array, prior: Array) -> tuple[Array, Array, A
     values, axes = xp.linalg.eigh(constant(normal_equations(identity * scale)[1]))
     sizes = xp.sqrt(xp.maximum(values, 0) + 10 * epsilon())[:, None]
     values, turn = xp.linalg.eigh(constant(normal_equations(scale.mT * axes / sizes)[1]))
-    factor = matmul(axes * sizes, turn * root(values)[:, None])  # Times its transpose: the equations.
+    factor = matmul(
+        axes * sizes, turn * root(values)[:, None]
+    )  # Times its transpose: the equations.
     axes, sizes, _ = xp.linalg.svd(factor)
     kept = (sizes > THINNEST)[:, None]
     basis = scale.mT * axes * ratio(kept, sizes[:, None])
 
     rows, gram = normal_equations(basis)
     inverse = matmul(xp.linalg.inv(gram + identity * ~kept), basis.mT)
-    pull = groups.products(cells.weights * cells.y, rows) + matmul((penalty * prior)[:, None], basis)
+    pull = groups.products(cells.weights * cells.y, rows) + matmul(
+        (penalty * prior)[:, None], basis
+    )
     coefficients = matmul(pull, inverse)
     residuals = cells.y - (cells.rows * coefficients[groups.owner]).sum(2, keepdims=True)
     influence = matmul(cells.weights * residuals * rows, inverse[groups.owner])

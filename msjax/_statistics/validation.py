@@ -61,7 +61,9 @@ def choose(
     shares = np.concatenate(shares)
     gains = (np.concatenate(baseline) - np.concatenate(losses, axis=2)) * shares
     # Of equals, the simplest wins.
-    best = np.unravel_index(-1 - gains.sum(2).ravel()[::-1].argmax() + gains[..., 0].size, gains.shape[:2])
+    best = np.unravel_index(
+        -1 - gains.sum(2).ravel()[::-1].argmax() + gains[..., 0].size, gains.shape[:2]
+    )
     gain = gains[best]
     convincing = gain.sum() > MARGIN * gain.std() * len(gain) ** 0.5 + 1e-12 * shares.sum()
     return levels[best[0]] if convincing or persistence is not None else PLANE, ridges[best[1]]
@@ -76,7 +78,12 @@ def _seen(ms: MorseSmale, labels: Int[np.ndarray, " n"], kept: np.ndarray) -> In
 
 
 def _losses(
-    x: np.ndarray, y: np.ndarray, labels: np.ndarray, kept: np.ndarray, held: np.ndarray, ridges: np.ndarray
+    x: np.ndarray,
+    y: np.ndarray,
+    labels: np.ndarray,
+    kept: np.ndarray,
+    held: np.ndarray,
+    ridges: np.ndarray,
 ) -> Float[np.ndarray, "ridges held"]:
     """Squared errors. With a ridge and in float64, one set of normal equations serves them all."""
     cells, whole = design(x, y, labels, labels.max() + 1, kept), design(x, y, 0 * labels, 1, kept)
@@ -87,5 +94,9 @@ def _losses(
     penalties = np.maximum(ridges, LEAST_RIDGE)[:, None, None, None] * penalty
     coefficients = (prior + np.linalg.solve(gram + penalties, pull)[..., 0])[:, labels[held]]
     centre, mean = take((cells.centres, cells.means), labels[held])
-    fit = mean + coefficients[..., 0] + np.einsum("rmd,md->rm", coefficients[..., 1:], x[held] - centre)
+    fit = (
+        mean
+        + coefficients[..., 0]
+        + np.einsum("rmd,md->rm", coefficients[..., 1:], x[held] - centre)
+    )
     return (fit - y[held]) ** 2

@@ -38,6 +38,7 @@ NODES = {
 }
 MOST_NODES = {1: 4096, 2: 2048, 3: 256, 4: 72}
 USUAL_STEP = 0.5  # Bandwidths between nodes, on a grid that is as coarse as flows allow.
+LEAST_DRAW = 1e-3  # A row that is not drawn keeps this weight, so that the bounds on tiles hold.
 FEWEST_FOR_GRID = 3584  # Rows. Below this a grid saves less than it takes to compile.
 
 
@@ -77,10 +78,19 @@ class GaussianSum(Pytree):
             grid = jax.device_put(jax.device_get(grid))  # Each process reads its own copy.
         return dataclasses.replace(plain, grid=grid)
 
-    def __call__(self, points: Float[Array, "m d"], mask: Bool[Array, " m"], order: int) -> LogSum:
-        """The log of the sum where `mask` holds, with derivatives up to `order`."""
+    def __call__(
+        self,
+        points: Float[Array, "m d"],
+        mask: Bool[Array, " m"],
+        order: int,
+        members: Array = None,
+    ) -> LogSum:
+        """The log of the sum where `mask` holds, with derivatives up to `order`.
+
+        A `resampled_sum` is told which of its `members` each point asks for.
+        """
         if self.grid is None:
-            return self._by_tiles(points, mask, order)
+            return self._by_tiles(points, mask, order, members)
         tile = self.tiles.tuning.rows
         rough, good = map_rows(read_grid, self.grid, split(points), mask, tile=tile)
         rough = rough.up_to(order)
@@ -89,7 +99,7 @@ class GaussianSum(Pytree):
             return rough
         return scatter(rough, rows, self._by_tiles(take(points, rows), real, order))
 
-    def _by_tiles(self, points: Array, mask: Array, order: int) -> LogSum:
+    def _by_tiles(self, points: Array, mask: Array, order: int, members: Array = None) -> LogSum:
         xp = namespace(points, mask)
         # The bounds on a tile are so cautious that all skipped ones together add less than this.
         error = max(self.accuracy.value / 100, epsilon())
@@ -100,7 +110,7 @@ class GaussianSum(Pytree):
         return map_rows(
             pairs.kernel(order),
             self.tiles,
-            (*split(points), cutoff),
+            (*split(points), cutoff, members),
             mask,
             tile=min(max(fewest, 2 ** (rates.pairs // self.size).bit_length() // 2), rates.batch),
             seconds_per_row=work / rates.pairs_per_second,
@@ -130,3 +140,17 @@ def gaussian_sum(
         ends = np.quantile(points[:: len(points) // 1024], [0.01, 0.99], axis=0)
         extent = int(np.ptp(ends, axis=0).max())
     return GaussianSum(tiles, None, Accuracy.ROUNDING, exact, extent)
+
+
+def resampled_sum(points: np.ndarray, weights: np.ndarray, drawn: np.ndarray) -> GaussianSum:
+    """A sum for each column of weights in `drawn`, all on the tiles of the usual `weights`."""
+    tiles = cut_into_tiles(points, weights, None, tuning().sources, None)
+    count, _, size = tiles.high.shape
+    log_draws = np.zeros((count * size, drawn.shape[1]), np.float32)
+    log_draws[: len(points)] = np.log(
+        np.maximum(drawn / weights[:, None].astype(np.float32), LEAST_DRAW)
+    )
+    log_draws = jax.device_put(log_draws.reshape(count, size, -1).swapaxes(1, 2))
+    return GaussianSum(
+        dataclasses.replace(tiles, log_draws=log_draws), None, Accuracy.VALUE, False, 0
+    )

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, Int
 
 from .._arrays.devices import max_over_sample, sum_over_sample
 from .._arrays.namespace import Array, epsilon, matmul
@@ -29,7 +29,7 @@ class Pairs(NamedTuple):
 
     sources: tuple[Float[Array, "d size"], ...]
     queries: tuple[Float[Array, "d m"], ...]
-    log_weights: Float[Array, " size"]
+    log_weights: Float[Array, " size"] | Float[Array, "size m"]
     responses: Float[Array, " size"] | None = None
 
     def offsets(self, columns: Any = slice(None)) -> Float[Array, "... size m"]:
@@ -38,7 +38,8 @@ class Pairs(NamedTuple):
         return sum(x[columns, :, None] - q[columns, None, :] for x, q in parts)
 
     def exponents(self) -> Float[Array, "size m"]:
-        return self.log_weights[:, None] - sum_of_squares(self.offsets, len(self.sources[0])) / 2
+        log_weights = self.log_weights.reshape(len(self.log_weights), -1)
+        return log_weights - sum_of_squares(self.offsets, len(self.sources[0])) / 2
 
 
 def sum_of_squares(offset: Callable[[Any], Array], d: int) -> Array:
@@ -72,22 +73,32 @@ def _log_sum(
     high: Float[Array, "d m"],
     low: Float[Array, "d m"],
     cutoff: Float[Array, " m"],
+    members: Int[Array, " m"] | None,
 ) -> LogSum:
     """Skips the tiles that add less than exp(-cutoff) of the sum to every query."""
     (d, m), tuning = high.shape, tiles.tuning
     group = max(1, min(tuning.group, LARGEST_PASS // (m * tiles.high.shape[2])))
     most, floor = _bounds(tiles, high)
 
+    def log_weights(tile: Tiles) -> Array:
+        if tile.log_draws is None:
+            return tile.log_weights
+        return (
+            tile.log_weights[:, None] + tile.log_draws.at[members].get(mode="promise_in_bounds").T
+        )
+
     def whole(tile: Tiles) -> Pairs:
-        return Pairs((tile.high, tile.low), (high, low), tile.log_weights, tile.responses)
+        return Pairs((tile.high, tile.low), (high, low), log_weights(tile), tile.responses)
 
     def centred(tile: Tiles) -> Pairs:
         centre = tile.centre[:, None]
         sources, queries = (tile.high - centre) + tile.low, (high - centre) + low
-        return Pairs((sources,), (queries,), tile.log_weights, tile.responses)
+        return Pairs((sources,), (queries,), log_weights(tile), tile.responses)
 
     def needed(floor: Array, by: Array = True) -> Bool[Array, " tiles"]:
-        least = jnp.where(by, floor - cutoff - 8 * epsilon() * abs(floor), np.finfo(floor.dtype).max)
+        least = jnp.where(
+            by, floor - cutoff - 8 * epsilon() * abs(floor), np.finfo(floor.dtype).max
+        )
         return (most - jnp.maximum(least, -1e37)).max(1) + tiles.log_peak > 0
 
     # Far from the data the bounds say too little to scale by: find the largest term.

@@ -29,6 +29,7 @@ class Tiles(Pytree):
     log_mass: Float[Array, " tiles"]
     responses: Float[Array, "tiles size"] | None
     log_peak: Float[Array, " tiles"]  # The most by which a response magnifies a term.
+    log_draws: Float[Array, "tiles sets size"] | None  # Each resample's factor on the weights.
     tuning: Tuning = static()
     mesh: Mesh | None = static()
 
@@ -79,6 +80,7 @@ def cut_into_tiles(
         log_mass=deal(log_mass, -np.inf),
         responses=None if y is None else deal(y),
         log_peak=deal(0 * mass if y is None else xp.log1p(abs(y).max(1))),
+        log_draws=None,
         tuning=tuning(),
         mesh=mesh,
     )

@@ -89,21 +89,25 @@ def boundary(
     d = len(frame.scale)
     check_memory(20 * n_points * d * d, "The boundary", "Lower `n_points`.")
     with progress.reporting("boundary"):
-        if d > 2:
-            found = search(bisected, manifolds, n_points)
-        else:
-            found = search(
-                _traced, manifolds, separating_saddles(manifolds, max_saddles)[0], n_points
-            )
-    rows, real = select(found.valid)
-    found = take(found, rows)
+        found = boundary_samples(manifolds, n_points, max_saddles)
+    real = found.valid
     return Boundary(
         constant(frame.to_data(found.points)) * real[:, None],
         constant(unit(matmul(found.normals, frame.jacobian.T))) * real[:, None],
         xp.where(real[:, None], found.between, -1),
         xp.where(real, found.curves, -1),
-        len(rows) if xp is np else real.sum(),
+        len(real) if xp is np else real.sum(),
     )
+
+
+def boundary_samples(manifolds: Side, n_points: int, max_saddles: int | None) -> Samples:
+    """The points of `boundary`, in the field's frame."""
+    if manifolds.basins.land.field.dimension > 2:
+        found = search(bisected, manifolds, n_points)
+    else:
+        found = search(_traced, manifolds, separating_saddles(manifolds, max_saddles)[0], n_points)
+    rows, real = select(found.valid)
+    return take(found, rows)._replace(valid=real)
 
 
 def _traced(manifolds: Side, saddles: Passes, n_points: int) -> Samples:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from .._arrays.keys import cell_keys, first_in_slot, mix, rank_among_equals, spatial_order
+from .._arrays.keys import cell_keys, mix, rank_among_equals, representatives, spatial_order
 from .._arrays.namespace import (
     Array,
     concatenate,
@@ -47,9 +47,7 @@ def landmarks(
     own = (extrema.points, xp.arange(k), extrema.valid)
     points, labels, valid = concatenate(own, (*take((points, labels), rows), real))
     keys = cell_keys(points, SPACING) ^ mix(labels.astype(np.uint32))
-    first = first_in_slot(keys, valid)
-    index = xp.arange(len(keys))
-    rows, real = select(valid & ((first == index) | (keys[first] != keys)))
+    rows, real = select(valid & (representatives(keys, valid) == xp.arange(len(keys))))
     marks = Landmarks(take(points, rows), xp.where(real, take(labels, rows), -1), real & (rows < k))
     order = spatial_order(marks.points)
     return take(marks, order[xp.argsort(marks.labels[order] < 0, stable=True)])

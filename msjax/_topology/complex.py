@@ -86,7 +86,9 @@ class MorseSmale(Result):
         if is_traced(self):
             extrema = extrema or max(len(self.maxima), len(self.minima), 1)
             cells = cells or max(len(self.cells), 1)
-        return merged_complex(self._sides, self.points, persistence, self._min_size, (extrema, cells))
+        return merged_complex(
+            self._sides, self.points, persistence, self._min_size, (extrema, cells)
+        )
 
     def _tables(self) -> list[Table]:
         cells = dict(maximum=self.cells[..., 0], minimum=self.cells[..., 1], size=self.sizes)
@@ -150,7 +152,9 @@ def morse_smale(
 
 def capacities(extrema: Any, cells: Any, n: int, traced: bool) -> tuple[int | None, int | None]:
     extrema = as_capacity(extrema, "max_extrema", traced)
-    return extrema, extrema and min(extrema**2, n) if cells is None else as_count(cells, "max_cells")
+    return extrema, extrema and min(extrema**2, n) if cells is None else as_count(
+        cells, "max_cells"
+    )
 
 
 def find_sides(
@@ -176,9 +180,7 @@ def merged_complex(
     up, down = (survivors(s, least_drop, min_size, limits[0], "max_extrema") for s in sides)
     max_labels, min_labels = up.label_of_node[sides[0].labels], down.label_of_node[sides[1].labels]
     cells, labels, count = distinct_pairs(max_labels, min_labels, limits[1])
-    cells, labels, count = within_capacity(
-        (cells, labels, count), count, limits[1], "max_cells"
-    )
+    cells, labels, count = within_capacity((cells, labels, count), count, limits[1], "max_cells")
     sizes = scatter(namespace(labels).zeros(len(cells), int), labels, 1, "add", labels >= 0)
     return MorseSmale(
         *(up.points, up.values, up.persistence, max_labels, up.count),

@@ -51,7 +51,9 @@ def nearest(
     xp = namespace(queries, mask)
     unused = [xp.full(len(queries), -1)] * (EXCLUDED - len(outside))
     rows = (*split(queries), xp.stack([*outside, *unused], axis=1))
-    tile, row, found = map_rows(_nearest, among, rows, mask, tile=tuning().neighbours, seconds_per_row=4e-6)
+    tile, row, found = map_rows(
+        _nearest, among, rows, mask, tile=tuning().neighbours, seconds_per_row=4e-6
+    )
     return xp.where(found, tile * among.groups.shape[1] + row, -1)
 
 

@@ -37,6 +37,7 @@ class Survivors(NamedTuple):
     label_of_node: Int[Array, " k+1"]  # The last entry is -1, for the label -1.
     points: Float[Array, "s d"]
     heights: Float[Array, " s"]
+    saddle_heights: Float[Array, " s"]
     values: Float[Array, " s"]
     persistence: Float[Array, " s"]
     count: Any  # pyright: ignore[reportIncompatibleMethodOverride]
@@ -68,6 +69,7 @@ def survivors(
         label_of_node,
         xp.where(real[:, None], land.field.frame.to_data(points), 0),
         xp.where(real, land.sign * heights, 0),
+        xp.where(real & (exits >= 0), land.sign * saddles, 0),
         xp.where(real, land.field.value(land.sign * heights), 0),
         xp.where(real, xp.where(exits >= 0, drop, np.inf), 0),
         count,

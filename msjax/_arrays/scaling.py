@@ -1,0 +1,23 @@
+"""Classical multidimensional scaling."""
+
+from jaxtyping import Float
+
+from .keys import generic_directions
+from .namespace import Array, constant, epsilon, matmul, namespace, ratio
+
+
+def in_the_plane(points: Float[Array, "n d"], weights: Float[Array, " n"]) -> Float[Array, "n 2"]:
+    """The plane that keeps the distances of the points best: their first two principal axes."""
+    xp = namespace(points, weights)
+    points = xp.pad(points, ((0, 0), (0, max(0, 2 - points.shape[1]))))
+    centred = points - ratio(matmul(weights, points), weights.sum())
+    scaled = centred * weights[:, None] ** 0.5
+    scaled = ratio(scaled, constant(abs(scaled).max()))
+    scatter = matmul(scaled.T, scaled)
+    values, axes = xp.linalg.eigh(constant(scatter))
+    axes = axes * xp.where(matmul(generic_directions(len(axes), 1).T, axes) < 0, -1, 1)
+    # The axes turn with the points. Between two of equal spread they are undefined, and stay.
+    gaps = values - values[:, None]
+    gaps = gaps * (abs(gaps) > 100 * epsilon() * values[-1])
+    turn = ratio(matmul(matmul(axes.T, scatter - constant(scatter)), axes), gaps)
+    return matmul(centred, (axes + matmul(axes, turn))[:, :-3:-1])

@@ -1,0 +1,176 @@
+"""How sure a mode clustering is."""
+
+from typing import Any
+
+import numpy as np
+from jaxtyping import Bool, Float, PRNGKeyArray
+
+from .._arrays import progress
+from .._arrays.keys import cell_keys, mix, representatives, thinned
+from .._arrays.namespace import Array, for_call, is_traced, length, matmul, unsort
+from .._flow.landscape import Effort
+from .._inputs import as_count, as_key, as_level, check_memory
+from .._summaries import Result, Table
+from .._topology.basins import nodes_reached
+from .._topology.boundary import boundary_samples
+from .._topology.neighbours import nearest, sites
+from .clustering import Clustering
+from .resamples import Resamples, resample
+
+PROBES = 2048  # Rows at which the error in √p is taken.
+PILOT = 32  # Resamples in which a point must keep its label to count as sure.
+SIDES = (1.0, 0.35)  # Bandwidths. A cell is sure if its row that is nearest to another cluster is.
+RAYS, KEPT_RAYS = 48, 16  # Points of the boundary from which to look both ways, and the worst ways.
+FIRST_RUNGS = 0.03 * 3.0 ** np.arange(6)  # Bandwidths along a ray.
+RUNGS = 1.15 ** np.arange(-2, 11)  # Times the distance that the pilot resamples reached.
+
+
+class Bootstrap(Result):
+    """The result of `bootstrap`.
+
+    Attributes:
+        clustering: the clustering.
+        significant: whether each mode's persistence in √p exceeds `threshold`.
+        root_persistence: that persistence.
+        threshold: the 1 − α quantile of max − min of the resampled error in √p.
+        label_confidence: for each row, the share of resamples in which its ascent ends at a
+            mode inside its own cluster. It is 1 if the first 32 resamples all agree.
+        mode_covariances: each mode's covariance, over the resamples that keep it.
+        boundary_radius: the distance from the boundary within which a resample's boundary
+            lies, with chance 1 − α. It covers the whole box, so sparse tails often set it.
+            It is in the flow's coordinates, scaled to determinant 1, and 0 with one cluster.
+    """
+
+    clustering: Clustering
+    significant: Bool[Array, " k"]
+    root_persistence: Float[Array, " k"]
+    threshold: Float[Array, ""]
+    label_confidence: Float[Array, " n"]
+    mode_covariances: Float[Array, "k d d"]
+    boundary_radius: Float[Array, ""]
+
+    def _heading(self) -> list[str]:
+        sure = np.mean(self.label_confidence >= 0.95)
+        radius = f"boundary radius {self.boundary_radius:.3g}"
+        return [f"Bootstrap: {sure:.1%} of labels have a confidence of 0.95 or more; {radius}"]
+
+    def _tables(self) -> list[Table]:
+        (modes,) = self.clustering._tables()
+        return [
+            modes._replace(title="Modes", columns=modes.columns | {"significant": self.significant})
+        ]
+
+
+def bootstrap(
+    clustering: Clustering, *, key: PRNGKeyArray, n_resamples: int = 200, alpha: Any = 0.05
+) -> Bootstrap:
+    """Resample the rows, at the same bandwidth, to see which parts of a clustering are sure.
+
+    All statements are about the smoothed density, which the estimate is unbiased for. Each row
+    counts as one observation, whatever its weight. It cannot run under a JAX transformation.
+
+    Args:
+        clustering: the result of `mode_clustering`.
+        key: a JAX random key.
+        n_resamples: how many to draw.
+        alpha: the chance of any false significant mode, and of a boundary beyond the radius.
+
+    Example:
+        >>> import jax, msjax
+        >>> data = msjax.datasets.paper_mixture(jax.random.key(0), 4000).data
+        >>> u = msjax.bootstrap(msjax.mode_clustering(data, 0.14), key=jax.random.key(1))
+        >>> u.significant
+        array([ True,  True,  True,  True])
+    """
+    if not isinstance(clustering, Clustering):
+        kind = type(clustering).__name__
+        raise TypeError(f"`clustering` is a {kind}. Pass the result of `mode_clustering`.")
+    sets, alpha, key = as_count(n_resamples, "n_resamples", 2), as_level(alpha), as_key(key)
+    if is_traced(clustering, alpha, key) or np.ndim(clustering.labels) > 1:
+        raise ValueError("`bootstrap` cannot be traced or batched. Call it on one finished result.")
+    c = for_call(clustering)
+    density, k = c.field, int(c.count)
+    check_memory(2 * len(c.labels) * sets, "The resamples", "Lower `n_resamples`.")
+    modes = density.frame.from_data(c.modes[:k])
+    with progress.reporting("bootstrap"):
+        copies = resample(c._side("descending"), density, key, sets)
+        errors = copies.root_errors(np.concatenate([modes, thinned(copies.points, PROBES)]))
+        confidence = _confidence(copies, c.labels[density.order])
+        covariances = _covariances(copies, modes)
+        radius = _radius(copies, alpha) if k > 1 else np.float64(0)
+
+    band = np.quantile(errors.max(0).clip(0) - errors.min(0).clip(None, 0), 1 - alpha)
+    tops = c.log_densities[:k] - density.unit
+    drops = np.where(np.arange(k) > 0, np.exp(tops / 2) - np.exp(c._saddle_heights[:k] / 2), np.inf)
+    to_data, unit = density.frame.skew(np.eye(len(modes.T))) * density.frame.scale, density.unit / 2
+    return Bootstrap(
+        clustering=clustering,
+        significant=drops > band,
+        root_persistence=drops * np.exp(unit),
+        threshold=band * np.exp(unit),
+        label_confidence=unsort(confidence, density.order),
+        mode_covariances=matmul(matmul(to_data.T, covariances), to_data),
+        boundary_radius=radius * density.frame.length,
+    )
+
+
+def _covariances(copies: Resamples, modes: Float[Array, "k d"]) -> Float[Array, "k d d"]:
+    ends = copies.ends(modes, np.arange(copies.sets), Effort.AUTO)
+    kept = copies.labels(ends) == np.arange(len(modes))[:, None]
+    kept |= kept.sum(1, keepdims=True) < 2
+    shares = kept[..., None] / kept.sum(1)[:, None, None]
+    offsets = ends - (shares * ends).sum(1, keepdims=True)
+    return matmul((kept[..., None] * offsets).mT, offsets) / (kept.sum(1) - 1)[:, None, None]
+
+
+def _confidence(copies: Resamples, labels: Array) -> Float[Array, " n"]:
+    """Whole cells are found sure in a few resamples. Only what is left flows in all of them."""
+    basins, members = copies.side.basins, np.arange(copies.sets)
+    z, confidence = basins.starts, 1.0 * (labels >= 0)
+    if labels.max() < 1:
+        return confidence
+    marks = basins.marks
+    other = nearest(sites(marks.points, copies.side.labels(marks.labels)), z, labels >= 0, labels)
+    rows = np.argsort(length(z - marks.points[other]), stable=True)
+    rows = first = rows[labels[rows] >= 0]
+    flipped = np.full(len(z), -1)
+
+    # Rows that are far closer together than a boundary moves share their answer.
+    for side in (*SIDES, np.clip(12 / len(z) ** 0.5, 0.02, 0.15)):
+        keys = cell_keys(z[rows], side) ^ mix(labels[rows].astype(np.uint32))
+        first = rows[representatives(keys, np.ones(len(rows), bool))]
+        new = np.unique(first[flipped[first] < 0])
+        flipped[new] = copies.flips(z[new], labels[new], members[:PILOT]).sum(1)
+        rows, first = rows[flipped[first] > 0], first[flipped[first] > 0]
+    unsure = np.unique(first)
+    flipped[unsure] += copies.flips(z[unsure], labels[unsure], members[PILOT:]).sum(1)
+    confidence[rows] = 1 - flipped[first] / copies.sets
+    return confidence
+
+
+def _radius(copies: Resamples, alpha: Array) -> Float[Array, ""]:
+    """A resample's boundary has moved at least as far as any point whose label it changes."""
+    land, members = copies.side.basins.land, np.arange(copies.sets)
+    planar = land.field.dimension <= 2
+    found = boundary_samples(copies.side, 512 if planar else RAYS, None)
+    if not len(found.points):
+        return np.float64(np.inf)  # The clusters are too far apart for a boundary to be found.
+    curve = sites(found.points, np.zeros(len(found.points), int))
+    rows = np.unique(np.linspace(0, len(found.points) - 1, RAYS).astype(int))
+    origins = np.tile(found.points[rows], (2, 1))
+    ways = np.concatenate([found.normals[rows], -found.normals[rows]])
+
+    def reach(rays: Array, rungs: Array, members: Array) -> Float[Array, "rays members"]:
+        z = origins[rays, None] + rungs[:, None] * ways[rays, None]
+        z = land.clip(z.reshape(-1, z.shape[2]))
+        distance = length(z - found.points[nearest(curve, z, np.ones(len(z), bool))])
+        labels = copies.side.labels(nodes_reached(copies.side.basins, z)[0])
+        flips = copies.flips(z, labels, members) & (labels >= 0)[:, None]
+        return (flips * distance[:, None]).reshape(len(rays), len(rungs), -1).max(1)
+
+    rough = reach(np.arange(len(ways)), FIRST_RUNGS, members[:PILOT])
+    worst = np.argsort(-(rough**2).sum(1), stable=True)[:KEPT_RAYS]
+    start = max(np.quantile(rough.max(0), 0.75), FIRST_RUNGS[0] / 3)
+    reached = reach(worst, start * RUNGS, members).max(0)
+    # The boundary lies between the last rung that flipped and the next.
+    return max(np.quantile(reached, 1 - alpha), start * RUNGS[0]) * RUNGS[1] / RUNGS[0]

@@ -1,0 +1,181 @@
+"""Where two densities differ by more than chance."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Float, Int, PRNGKeyArray
+
+from .._arrays import progress
+from .._arrays.keys import thinned
+from .._arrays.namespace import (
+    Array,
+    constant,
+    float_type,
+    for_call,
+    length,
+    matmul,
+    namespace,
+    ratio,
+    repeat,
+    scatter,
+    take,
+)
+from .._fields.density import Density, density_of
+from .._flow.landscape import landscape
+from .._inputs import Sample, as_count, as_key, as_level, as_two_samples, check_memory
+from .._summaries import Result, Table
+from .._sums.blocks import Points, cut, cut_points, gaussian_sums, poisson_counts, scan
+from .._sums.pairs import Pairs
+from .._sums.tiles import split
+from .._topology.complex import morse_smale
+from .signature import Signature, summarised
+
+PROBES = 1536  # Places at which every resample's error is taken, before the largest is climbed.
+CLIMBS = 3
+
+
+class DensityDifference(Result):
+    """The result of `density_difference`.
+
+    Attributes:
+        signature: the signature of p_x − p_y.
+        field: that difference.
+        threshold: the 1 − α quantile, over resamples, of the largest error in it.
+        positive, negative: the share of each cell's volume where it lies above the
+            threshold, and below its negative.
+    """
+
+    signature: Signature
+    threshold: Float[Array, ""]
+    positive: Float[Array, " k"]
+    negative: Float[Array, " k"]
+
+    @property
+    def field(self) -> Any:
+        return self.signature.complex.field
+
+    def significant(self, points: Any) -> Int[Array, " m"]:
+        """+1 where x is significantly denser, -1 where y is, and otherwise 0."""
+        values = self.field(points)
+        return 1 * (values > self.threshold) - 1 * (values < -self.threshold)
+
+    def _heading(self) -> list[str]:
+        return [f"Density difference, significant beyond ±{self.threshold:.3g}"]
+
+    def _tables(self) -> list[Table]:
+        ms, fit = self.signature.complex, self.signature.fit
+        columns = dict(
+            volume=self.signature.volumes, positive=self.positive, negative=self.negative
+        )
+        return [Table("Cells, with their centres", ms.count, columns, fit.centres, fit.columns)]
+
+
+def density_difference(
+    x: Any,
+    y: Any,
+    bandwidth: Any = None,
+    *,
+    key: PRNGKeyArray,
+    alpha: Any = 0.05,
+    bounds: Any = None,
+    persistence: Any = 0.005,
+    n_resamples: int = 500,
+    max_extrema: int | None = None,
+    max_cells: int | None = None,
+) -> DensityDifference:
+    """The signature of p_x − p_y, with the regions in which it is significant.
+
+    Where the smoothed densities are equal, the chance of marking any region is about `alpha`.
+
+    Args:
+        x, y: samples of shapes (n, d) and (m, d).
+        bandwidth: as in `kde`. Both samples share it; a rule is applied to the pooled sample.
+        key: a JAX random key.
+        alpha: the level.
+        bounds, persistence, max_extrema, max_cells: as in `signature`. The box is by
+            default that around both samples.
+        n_resamples: how many resamples set the threshold.
+
+    Example:
+        >>> import jax, msjax
+        >>> x = jax.random.normal(jax.random.key(0), (500,))
+        >>> d = msjax.density_difference(x, x + 1, key=jax.random.key(1))
+        >>> d.significant([-0.5, 0.5, 1.5])
+        array([ 1,  0, -1])
+    """
+    alpha, sets, key = as_level(alpha), as_count(n_resamples, "n_resamples", 2), as_key(key)
+    pooled, in_x = as_two_samples(x, y)
+    density = density_of(pooled, bandwidth, None, "x")
+    n, columns = int(in_x.sum()), pooled.columns
+    parts = pooled.values[:n], pooled.values[n:]
+    p, q = (density_of(Sample(part, columns), density.bandwidth, None, "x") for part in parts)
+    limits: Any = dict(max_extrema=max_extrema, max_cells=max_cells)
+    ms = morse_smale(p - q, bounds=bounds, persistence=persistence, **limits)
+    signature, values = summarised(ms)
+    with progress.reporting("density_difference"):
+        threshold = error_band(density, in_x, bounds, key, alpha, sets)
+
+    xp = namespace(values, threshold)
+    shares = []
+    for sign in (1, -1):
+        beyond = (sign * values > threshold) & (ms.labels >= 0)
+        counts = scatter(xp.zeros(len(ms.sizes), int), xp.asarray(ms.labels), 1, "add", beyond)
+        shares.append(ratio(counts, ms.sizes))
+    return DensityDifference(signature, threshold, *shares)
+
+
+def error_band(
+    pooled: Density, in_x: Array, bounds: Any, key: PRNGKeyArray, alpha: Array, sets: int
+) -> Float[Array, ""]:
+    """Each sample is resampled by itself, so the band also holds where the densities differ."""
+    check_memory(len(in_x) * sets / 3, "The resamples", "Lower `n_resamples`.")
+    given = landscape(pooled, bounds, 1), pooled.points, take(in_x, pooled.order)
+    land, z, in_x = constant(for_call(given, key))
+    xp = namespace(z)
+    counts, sides = poisson_counts(key, xp.ones(len(z)), sets), cut(xp.stack([in_x, ~in_x], 1))
+
+    def tally(total: Array, counts: Array, sides: Array) -> tuple[Array, None]:
+        return total + matmul(sides.T.astype(float_type()), counts.astype(float_type())), None
+
+    signs, sizes = np.array([1, -1]), xp.stack([in_x.sum(), (~in_x).sum()])
+    totals = scan(tally, xp.zeros((2, sets)), counts, sides)[0]
+    each = ratio(signs[:, None], totals).astype(float_type())
+    usual = (signs / sizes).astype(float_type())
+
+    def weigh(counts: Array, sides: Array) -> Float[Array, "size sets"]:
+        return _errors(counts, sides, each, usual)
+
+    sources, probes = cut_points(z), thinned(land.clip(z), PROBES)
+    errors = abs(gaussian_sums(probes, sources, weigh, counts, sides))
+
+    # An error is a smooth bump about a bandwidth wide, so the gradient of its log is a safe step.
+    def climb(_: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
+        places, largest = state
+        targets = Points(*split(places.T))
+
+        def add(total: Array, source: Points, *block: Array) -> tuple[Array, None]:
+            return total + xp.asarray(_value_and_slope(targets, source, weigh(*block))), None
+
+        sums = scan(add, xp.zeros((1 + z.shape[1], sets)), sources, counts, sides)[0]
+        step = ratio(sums[1:], sums[0]).T
+        step = step / xp.maximum(1, length(step))[:, None]
+        return land.clip(places + step), xp.maximum(largest, abs(sums[0]))
+
+    largest = repeat(CLIMBS, climb, (probes[errors.argmax(0)], errors.max(0)))[1]
+    return xp.quantile(largest, 1 - alpha) * xp.exp(land.field.unit) * len(z)
+
+
+@jax.jit
+def _errors(counts: Array, sides: Array, each: Array, usual: Array) -> Float[Array, "size sets"]:
+    """A row's weight in the difference of a resample, less its weight in the samples'."""
+    sides = sides.astype(each.dtype)
+    return counts * matmul(sides, each) - matmul(sides, usual)[:, None]
+
+
+@jax.jit
+def _value_and_slope(targets: Points, sources: Points, weights: Array) -> Float[Array, "1+d sets"]:
+    pairs = Pairs(sources, targets, jnp.zeros(len(weights), weights.dtype))
+    terms = weights * jnp.exp(pairs.exponents())
+    return jnp.concatenate([terms.sum(0)[None], (terms * pairs.offsets()).sum(1)])

@@ -1,0 +1,56 @@
+"""The energy test of whether two samples come from one distribution."""
+
+from typing import Any
+
+from jaxtyping import Float, PRNGKeyArray
+
+from .._arrays import progress
+from .._arrays.keys import scrambled
+from .._arrays.namespace import Array, constant, for_call, namespace
+from .._inputs import as_count, as_key, as_two_samples
+from .._summaries import Result, Table
+from .permutations import deal, energies, tail_shares
+
+
+class EnergyTest(Result):
+    """The result of `energy_test`.
+
+    Attributes:
+        distance: 2 mean‖x − y‖ − mean‖x − x′‖ − mean‖y − y′‖, self-pairs included.
+        p_value: (1 + the permutations at least as far apart) / (1 + all that were drawn).
+    """
+
+    distance: Float[Array, ""]
+    p_value: Float[Array, ""]
+
+    def _tables(self) -> list[Table]:
+        columns = dict(distance=self.distance[..., None], p_value=self.p_value[..., None])
+        return [Table("Energy test", 1, columns)]
+
+
+def energy_test(x: Any, y: Any, *, key: PRNGKeyArray, n_permutations: int = 999) -> EnergyTest:
+    """The permutation test of Székely and Rizzo, in the data's units.
+
+    Time grows as (n + m)² × `n_permutations`, and memory as (n + m) × `n_permutations`.
+
+    Args:
+        x, y: samples of shapes (n, d) and (m, d).
+        key: a JAX random key.
+        n_permutations: how many to draw.
+
+    Example:
+        >>> import jax, msjax
+        >>> float(msjax.energy_test([0, 2], [1, 5], key=jax.random.key(0)).distance.round(4))
+        2.0
+    """
+    count = as_count(n_permutations, "n_permutations")
+    (pooled, _), in_x = as_two_samples(x, y)
+    key = as_key(key)
+    pooled, in_x = for_call((pooled, in_x), key)
+    xp, order = namespace(pooled), scrambled(len(pooled))  # Mixed, the true sums round no worse.
+    with progress.reporting("energy_test"):
+        deals = deal(key, in_x[order], xp.zeros(len(order), int), 1, count)
+        (distances,) = energies(deals, pooled[order])
+    return EnergyTest(
+        xp.maximum(distances[0], 0), tail_shares(*constant((distances, distances[0])))
+    )

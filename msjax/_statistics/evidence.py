@@ -1,0 +1,88 @@
+"""Statistics of each cell under each deal, put on one scale so that they can be combined."""
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from .._arrays.groups import grouped
+from .._arrays.namespace import Array, length, matmul, namespace, ratio, root, take
+from .._sums.blocks import scan
+from .permutations import Deals
+
+FARTHEST = (
+    3.0  # Spreads from a cell's centre. Rows beyond are drawn in, so that none decides alone.
+)
+MOST_FOR_ORIENTATION = 6  # Columns. With more, its many products would see little.
+ROUNDING = 1e-4  # A statistic that varies by less than this share of itself does not vary.
+
+
+def features(z: Float[Array, "n d"], labels: Int[Array, " n"], k: int) -> list[Array]:
+    """Each row's part in its cell's mass, position, spread and orientation."""
+    xp, d, groups = namespace(z), z.shape[1], grouped(labels, k)
+
+    def mean(values: Array) -> Array:
+        totals = groups.total(groups.gather(values).sum(1))
+        return take(ratio(totals.T, groups.sizes).T, labels)
+
+    offsets = z - mean(z)
+    radius = length(offsets)
+    offsets = offsets * xp.minimum(1, ratio(FARTHEST * mean(radius), radius))[:, None]
+    tiles = groups.gather(offsets)
+    values, axes = xp.linalg.eigh(groups.products(tiles, tiles))
+    whiten = axes * ratio(values > 1e-6 * values[:, -1:], root(values))[:, None]
+    u = groups.scatter(matmul(tiles, whiten[groups.owner]), len(z))
+    parts = [u, (u * u).sum(1, keepdims=True)]
+    if 1 < d <= MOST_FOR_ORIENTATION:
+        products = u[:, None] * u[..., None] - np.eye(d) * parts[1][..., None] / d
+        i, j = np.triu_indices(d)
+        parts.append(ratio(products[:, i, j] * np.where(i == j, 1, 2**0.5), length(u)[:, None]))
+    return [xp.ones((len(z), 1)), *(_centred(part, mean(part)) for part in parts)]
+
+
+def _centred(values: Array, mean: Array) -> Array:
+    return (values - mean) * (abs(values - mean) > ROUNDING * abs(mean))
+
+
+def moment_evidence(deals: Deals, parts: list[Array], labels: Array, k: int) -> list[Array]:
+    """For each part, the surprise at how its sum in each cell differs between the samples."""
+    xp, values = namespace(labels), namespace(labels).concatenate(parts, axis=1)
+
+    def add(total: Array, rows: Array, strata: Array, in_x: Array) -> tuple[Array, None]:
+        contrast = deals.contrast(strata, in_x)
+        member = labels[rows] == xp.arange(k)[:, None, None]
+        spread = (member * values[rows].T).astype(contrast.dtype).reshape(-1, len(rows))
+        return total + matmul(spread, contrast).reshape(total.shape), None
+
+    zeros = xp.zeros((k, values.shape[1], deals.in_x.shape[2]))
+    squares = scan(add, zeros, deals.rows, deals.strata, deals.in_x)[0] ** 2
+    edges = np.cumsum([0, *(part.shape[1] for part in parts)])
+    # Where a sum is the same in every deal, rounding alone is left.
+    sizes = xp.zeros(k) + (labels == xp.arange(k)[:, None]).sum(1)
+    floors = [(ROUNDING * abs(part).max()) ** 2 * (sizes[:, None] > 0) for part in parts]
+    return [
+        surprise(xp.maximum(squares[:, a:b].sum(1), floor))
+        for a, b, floor in zip(edges, edges[1:], floors, strict=False)
+    ]
+
+
+def surprise(statistics: Float[Array, "k deals"]) -> Float[Array, "k deals"]:
+    """-log p under the gamma law that has each row's mean and variance.
+
+    Unlike a rank, it keeps growing past the most extreme deal. It only has to be about right:
+    whatever is made of it is calibrated by the deals again.
+    """
+    xp = namespace(statistics)
+    relative = xp.maximum(ratio(statistics, statistics.mean(1, keepdims=True)), 0)
+    variance = relative.var(1, keepdims=True)
+    # The cube root of a gamma variable is nearly normal (Wilson and Hilferty).
+    z = ratio(xp.cbrt(relative) - 1 + variance / 9, root(variance) / 3)
+    log_tail = -z * z / 2 - xp.log((abs(z) + xp.sqrt(z * z + 8 / np.pi)) * (np.pi / 2) ** 0.5)
+    found = xp.where(z > 0, -log_tail, -xp.log1p(-xp.exp(log_tail)))
+    return xp.where(variance > ROUNDING**2, found, 0)
+
+
+def combined(surprises: list[Array]) -> Array:
+    """-log of the sum of 1/p over all rows of all the arrays: their harmonic mean, but for a factor."""
+    xp = namespace(*surprises)
+    stacked = xp.concatenate(surprises)
+    top = stacked.max(0)
+    return top + xp.log(xp.exp(stacked - top).sum(0))

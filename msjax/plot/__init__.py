@@ -1,0 +1,11 @@
+"""Pictures of results. Each function takes a result and an optional `ax`, and returns the axes."""
+
+from .._extras import extra
+
+extra("matplotlib", "matplotlib")
+
+from ._diagrams import persistence, regression  # noqa: E402
+from ._graphs import difference, signature  # noqa: E402
+from ._partitions import cells, clusters  # noqa: E402
+
+__all__ = ["cells", "clusters", "difference", "persistence", "regression", "signature"]

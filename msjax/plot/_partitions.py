@@ -1,0 +1,120 @@
+"""Clusters and cells."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+
+from .._arrays.namespace import Array
+from .._arrays.scaling import in_the_plane
+from .._fields.field import Field
+from .._statistics.bootstrap import Bootstrap
+from .._statistics.clustering import Clustering
+from .._statistics.regression import MorseSmaleRegression
+from .._statistics.signature import Signature
+from .._summaries import column_names
+from .._topology.boundary import boundary
+from .._topology.complex import MorseSmale
+from .._topology.saddles import saddles
+from . import _style as style
+
+PIXELS = 160  # Across the box, for contours and for the colours of cells.
+
+
+def clusters(
+    result: Clustering | Bootstrap, ax: Axes | None = None, *, columns: Any = None
+) -> Axes:
+    """The rows, coloured by cluster, and the modes. At most about 20,000 rows are drawn.
+
+    In the plane, contours, boundaries and saddles are drawn too. In more dimensions, rows
+    are projected on the plane of the modes' multidimensional scaling.
+
+    Args:
+        result: from `mode_clustering`; or from `bootstrap`, which fades the unsure rows.
+        ax: where to draw; by default a new figure.
+        columns: two columns, by name or number, to draw instead.
+    """
+    result, strength = style.checked(result, Clustering, Bootstrap), None
+    if isinstance(result, Bootstrap):
+        result, strength = result.clustering, np.clip(2 * result.label_confidence - 1, 0.3, 1) ** 2
+    extrema = [(result.modes[: result.count], style.MAXIMA | dict(label="modes", color="0.1"))]
+    return _draw(result, result.field.data, extrema, strength, ax, columns)
+
+
+def cells(
+    result: MorseSmale | Signature | MorseSmaleRegression,
+    ax: Axes | None = None,
+    *,
+    columns: Any = None,
+) -> Axes:
+    """The cells, and the maxima and minima. The arguments are as in `clusters`.
+
+    In the plane, the descending manifolds' boundary is solid and the ascending ones' dashed.
+    """
+    result = style.checked(result, MorseSmale, Signature, MorseSmaleRegression)
+    ms = result if isinstance(result, MorseSmale) else result.complex
+    extrema = [(ms.maxima[: ms.max_count], style.MAXIMA), (ms.minima[: ms.min_count], style.MINIMA)]
+    return _draw(ms, ms.points, extrema, None, ax, columns)
+
+
+def _draw(
+    result: Any, x: Array, extrema: list[Any], strength: Array, ax: Axes | None, columns: Any
+) -> Axes:
+    field, rows = result.field, style.shown(result.labels)
+    d, names = field.dimension, column_names(field.columns, field.dimension)
+    pair = [0, 1][:d] if columns is None else style.chosen(field, columns, 2)
+    ax, corners = style.axes(ax), result._side("descending").basins.land.corners
+    nodes = np.concatenate([points for points, _ in extrema])
+    both, filled = np.concatenate([nodes, x[rows]]), False
+    if d == 1:
+        line = np.linspace(*corners, 4 * PIXELS)
+        ax.plot(line, field(line), color="0.6", linewidth=1, zorder=1)
+        places, titles = np.c_[both, field(both)], (names[0], "density" if field.sign > 0 else "f")
+    elif d > 2 and columns is None:
+        # With few extrema, the rows choose the axes that those leave open.
+        weights = np.r_[np.ones(len(nodes)), np.full(len(rows), 1e-4 / len(rows))]
+        places, titles = in_the_plane(field.frame.isometric(both), weights), ("MDS 1", "MDS 2")
+        ax.set_aspect("equal", "datalim")
+    else:
+        places, titles = both[:, pair], [names[j] for j in pair]
+        if d == 2 and pair[0] != pair[1] and (corners[1] > corners[0]).all():
+            filled = isinstance(result, MorseSmale)
+            _landscape(ax, result, field, corners, pair, filled)
+
+    if not filled or len(x) <= style.MOST_POINTS / 4:
+        strength = 1.0 if strength is None else strength[rows]
+        style.dots(ax, *places[len(nodes) :].T, result.labels[rows], strength)
+    for part, (_, marker) in zip(
+        np.split(places[: len(nodes)], [len(extrema[0][0])]), extrema, strict=False
+    ):
+        style.marks(ax, part, marker)
+    style.name_axes(ax, *titles)
+    style.legend(ax)
+    return ax
+
+
+def _landscape(
+    ax: Axes, result: Any, field: Field, corners: Array, pair: list[int], filled: bool
+) -> None:
+    grid = np.stack(np.meshgrid(*np.linspace(*corners, PIXELS).T), axis=2)
+    flat, plane = grid.reshape(-1, 2), grid[..., pair].transpose(2, 0, 1)
+    if filled:
+        tints = 0.6 + 0.4 * style.colours(result.predict(flat)).reshape(PIXELS, PIXELS, 4)
+        ax.pcolormesh(*plane, tints, shading="nearest", rasterized=True, zorder=0)
+    values = field(flat).reshape(PIXELS, PIXELS)
+    if np.ptp(values) > 0:
+        levels = np.linspace(values.min(), values.max(), 11)[1:-1]
+        options: dict[str, Any] = dict(linewidths=0.5, linestyles="solid", alpha=0.5, zorder=2)
+        ax.contour(*plane, values, np.unique(levels), colors="0.25", **options)
+
+    passes = []
+    for side, dashes in [("descending", "solid"), ("ascending", "dashed")][: 1 + filled]:
+        found = boundary(result, side, n_points=1024)
+        lines = [found.points[found.curves == k][:, pair] for k in np.unique(found.curves)]
+        ax.add_collection(
+            LineCollection(lines, colors="0.1", linewidths=1.1, linestyles=dashes, zorder=3)
+        )
+        passes.append(saddles(result, side).points[:, pair])
+    style.marks(ax, np.concatenate(passes), style.SADDLES, 45)
+    ax.set(xlim=corners[:, pair[0]], ylim=corners[:, pair[1]])

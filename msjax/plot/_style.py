@@ -1,0 +1,92 @@
+"""What the pictures share."""
+
+from typing import Any, TypeVar
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+
+from .._arrays.keys import rank_among_equals, scrambled
+from .._arrays.namespace import Array, for_call
+from .._fields.field import Field
+from .._summaries import column_names
+
+T = TypeVar("T")
+
+MOST_POINTS = 20_000  # More would only hide each other.
+FEWEST_OF_EACH = 50  # So that no small cluster is thinned away.
+MAXIMA: dict[str, Any] = dict(marker="^", color="#1f5fbf", edgecolors="white", label="maxima")
+MINIMA: dict[str, Any] = dict(marker="v", color="#2a9a47", edgecolors="white", label="minima")
+SADDLES: dict[str, Any] = dict(marker="X", color="0.1", edgecolors="white", label="saddles")
+HIGHER, LOWER, NEITHER = "#d1495b", "#30638e", "0.9"
+
+
+def checked(result: T, *kinds: type) -> T:
+    if not isinstance(result, kinds):
+        names = " or ".join(kind.__name__ for kind in kinds)
+        raise TypeError(f"`result` is a {type(result).__name__}. Pass a {names}.")
+    return for_call(result)
+
+
+def axes(ax: Axes | None) -> Axes:
+    if ax is not None:
+        return ax
+    from matplotlib import pyplot  # Importing it chooses a back end.
+
+    return pyplot.subplots(figsize=(6.4, 4.8), layout="constrained")[1]
+
+
+def colours(labels: Array) -> np.ndarray:
+    """Ten strong colours, then paler and darker ones. The label -1 is grey."""
+    table = np.asarray(colormaps["tab20"](np.r_[0:20:2, 1:20:2]))
+    table = np.concatenate([table, colormaps["tab20b"](np.arange(20) * 9 % 20)])
+    return np.where(np.asarray(labels)[..., None] < 0, (0.6, 0.6, 0.6, 1), table[labels % 40])
+
+
+def shown(labels: Array) -> np.ndarray:
+    """The rows to draw, in an order in which no cluster covers another."""
+    order = scrambled(len(labels))
+    rows, rest = order[:MOST_POINTS], order[MOST_POINTS:]
+    drawn = np.bincount(labels[rows] + 1, minlength=labels.max() + 2)
+    rest = rest[drawn[labels[rest] + 1] < FEWEST_OF_EACH]
+    rank = rank_among_equals([labels[rest]], np.zeros(len(rest)), np.ones(len(rest), bool))
+    return np.concatenate([rows, rest[rank < FEWEST_OF_EACH]])
+
+
+def dots(ax: Axes, x: Array, y: Array, labels: Array, strength: Array = 1.0) -> None:
+    rgba = colours(labels)
+    rgba[:, 3] = 0.75 * strength
+    size = float(np.clip(12_000 / max(len(x), 1), 2, 18))
+    ax.scatter(x, y, s=size, c=rgba, linewidths=0, rasterized=len(x) > 2000, zorder=1.5)
+
+
+def marks(ax: Axes, points: Array, style: dict[str, Any], size: float = 70) -> None:
+    if len(points):
+        size = size if len(points) < 50 else size / 3
+        ax.scatter(*points.T, s=size, linewidths=0.8, zorder=4, clip_on=False, **style)
+
+
+def chosen(field: Field, columns: Any, count: int) -> list[int]:
+    """The numbers of `count` columns, given by name or by number."""
+    names = column_names(field.columns, field.dimension)
+    given = list(columns) if isinstance(columns, list | tuple | np.ndarray) else [columns]
+    found = [names.index(column) if column in names else column for column in given]
+    if len(found) != count or not all(j in range(len(names)) for j in found):
+        raise ValueError(f"`columns` is {columns!r}. Pass {count} of {names}, or their numbers.")
+    return found
+
+
+def name_axes(ax: Axes, x: Any, y: Any) -> None:
+    """Names come from users, so a dollar sign stays a dollar sign."""
+    ax.set_xlabel(str(x), parse_math=False, usetex=False)
+    ax.set_ylabel(str(y), parse_math=False, usetex=False)
+
+
+def legend(ax: Axes, handles: Any = None) -> None:
+    """Below the axes, where it hides nothing."""
+    options: dict[str, Any] = dict(frameon=False, ncols=5, handletextpad=0.4, columnspacing=1.2)
+    handles = handles or ax.get_legend_handles_labels()[0]
+    if handles:
+        ax.legend(
+            handles=handles, loc="upper center", bbox_to_anchor=(0.5, -0.12 * ax.axison), **options
+        )
