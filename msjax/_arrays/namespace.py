@@ -21,7 +21,10 @@ HOST_BLOCK = 2**23  # Numbers.
 
 def namespace(*arrays: Any) -> Any:
     """`jax.numpy` if any of the arrays belongs to JAX, else `numpy`."""
-    return jnp if any(isinstance(a, jax.Array) for a in arrays) else np
+    for a in arrays:  # This runs thousands of times in a call, and `isinstance` is slow here.
+        if type(a) is not np.ndarray and a is not None and isinstance(a, jax.Array):
+            return jnp
+    return np
 
 
 def is_traced(*trees: Any) -> bool:
@@ -112,7 +115,11 @@ def select(mask: Array, capacity: int | None = None) -> tuple[Array, Array]:
 
 def take(tree: T, rows: Array) -> T:
     """These rows of every leaf. Indices out of range are clipped."""
-    return jax.tree.map(lambda a: namespace(a, rows).take(a, rows, axis=0, mode="clip"), tree)
+    return jax.tree.map(lambda a: _take(a, rows), tree)
+
+
+def _take(a: Array, rows: Array) -> Array:
+    return (a if namespace(a, rows) is np else jnp.asarray(a)).take(rows, axis=0, mode="clip")
 
 
 def scatter(

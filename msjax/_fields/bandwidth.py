@@ -30,6 +30,16 @@ def ranges(data: Float[Array, "n d"], weights: Float[Array, " n"]) -> Ranges:
     return Ranges(*xp.stack(columns, axis=1))
 
 
+def rule_factor(rule: str, weights: Float[Array, " n"], spans: Ranges) -> Float[Array, ""]:
+    """The bandwidth for a standard deviation of 1."""
+    n, d = weights.sum() ** 2 / (weights**2).sum(), (spans.most > spans.least).sum()
+    return {
+        "gradient": (4 / (d + 4) / n) ** (1 / (d + 6)),
+        "scott": n ** (-1 / (d + 4)),
+        "silverman": (4 / (d + 2) / n) ** (1 / (d + 4)),
+    }[rule]
+
+
 def by_rule(
     rule: str, data: Float[Array, "n d"], weights: Array, spans: Ranges, y: Array = None
 ) -> Float[Array, " d"]:
@@ -39,12 +49,7 @@ def by_rule(
     xp = namespace(data, weights)
     varies = spans.most > spans.least
     share = weights / weights.sum()
-    n, d = 1 / (share**2).sum(), varies.sum()
-    factor = {
-        "gradient": (4 / (d + 4) / n) ** (1 / (d + 6)),
-        "scott": n ** (-1 / (d + 4)),
-        "silverman": (4 / (d + 2) / n) ** (1 / (d + 4)),
-    }[rule]
+    n, factor = 1 / (share**2).sum(), rule_factor(rule, weights, spans)
     clip = (spans.high > spans.low) & (rule == "gradient")
     low, high = xp.where(clip, spans.low, spans.least), xp.where(clip, spans.high, spans.most)
     width = xp.where(varies, high - low, 1)  # In this unit, no square overflows or vanishes.

@@ -30,7 +30,7 @@ FIRST_RADIUS = 0.5
 # errors; flows away from it fan out and magnify them. Other fields have some of each.
 STEP_ERROR = {1: 0.02, 0: 0.005, -1: 0.001}
 TIGHT_STEP_ERROR = 1e-4  # Where the path itself is wanted, and not only its end.
-DRAFT_STEPS = 40  # A draft takes a flow to have arrived after so many.
+DRAFT_STEPS, DRAFT_TOLERANCE = 40, 0.05  # A draft takes a flow to have arrived after either.
 PATIENCE = 12  # Steps in which a flow must rise by more than rounding. If not, it is on a plateau.
 
 
@@ -93,10 +93,10 @@ def follow(
     """
     xp, d = namespace(mask), flows.position.shape[1]
     # The last step is a Newton step, which squares the error that is left.
-    tolerance = epsilon() ** 0.5 if polish else resolution() / 2
+    draft = land.effort is Effort.DRAFT
+    tolerance = epsilon() ** 0.5 if polish else DRAFT_TOLERANCE if draft else resolution() / 2
     step_error = step_error or min(STEP_ERROR[land.toward_mass] * land.effort.value, 0.1)
     settings = Settings(float(land.sign), step_error, any_index, land.field.frame.normals)
-    draft = land.effort is Effort.DRAFT
     if most_steps is None and draft:
         most_steps = 1 if polish else DRAFT_STEPS
     elif most_steps is None:

@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Bool, Float, PRNGKeyArray
 
 from .._arrays import progress
-from .._arrays.keys import cell_keys, mix, representatives, thinned
+from .._arrays.keys import cell_keys, mix, representatives, scrambled, thinned
 from .._arrays.namespace import Array, for_call, is_traced, length, matmul, unsort
 from .._flow.landscape import Effort
 from .._inputs import as_count, as_key, as_level, check_memory
@@ -20,6 +20,7 @@ from .resamples import Resamples, resample
 PROBES = 2048  # Rows at which the error in √p is taken.
 PILOT = 32  # Resamples in which a point must keep its label to count as sure.
 SIDES = (1.0, 0.35)  # Bandwidths. A cell is sure if its row that is nearest to another cluster is.
+FLOWS_PER_ROOT = 8  # Times √n: the unsure rows that flow by themselves, if cells of rows allow it.
 RAYS, KEPT_RAYS = 48, 16  # Points of the boundary from which to look both ways, and the worst ways.
 FIRST_RUNGS = 0.03 * 3.0 ** np.arange(6)  # Bandwidths along a ray.
 RUNGS = 1.15 ** np.arange(-2, 11)  # Times the distance that the pilot resamples reached.
@@ -132,17 +133,25 @@ def _confidence(copies: Resamples, labels: Array) -> Float[Array, " n"]:
     marks = basins.marks
     other = nearest(sites(marks.points, copies.side.labels(marks.labels)), z, labels >= 0, labels)
     rows = np.argsort(length(z - marks.points[other]), stable=True)
-    rows = first = rows[labels[rows] >= 0]
-    flipped = np.full(len(z), -1)
+    rows, flipped = rows[labels[rows] >= 0], np.full(len(z), -1)
 
-    # Rows that are far closer together than a boundary moves share their answer.
-    for side in (*SIDES, np.clip(12 / len(z) ** 0.5, 0.02, 0.15)):
+    def leaders(rows: Array, side: float) -> Array:
         keys = cell_keys(z[rows], side) ^ mix(labels[rows].astype(np.uint32))
-        first = rows[representatives(keys, np.ones(len(rows), bool))]
+        return rows[representatives(keys, np.ones(len(rows), bool))]
+
+    def doubtful(first: Array) -> Array:
         new = np.unique(first[flipped[first] < 0])
         flipped[new] = copies.flips(z[new], labels[new], members[:PILOT]).sum(1)
-        rows, first = rows[flipped[first] > 0], first[flipped[first] > 0]
-    unsure = np.unique(first)
+        return flipped[first] > 0
+
+    for side in SIDES:
+        rows = rows[doubtful(leaders(rows, side))]
+    # Rows share an answer if they are far closer together than the unsure region is wide.
+    rows = rows[scrambled(len(rows))]
+    choices = (leaders(rows, side) for side in np.geomspace(0.01, SIDES[-1], 12))
+    most = FLOWS_PER_ROOT * max(len(z), 10_000) ** 0.5
+    first = next((a for a in choices if (a == rows).sum() <= most), leaders(rows, SIDES[-1]))
+    unsure = np.unique(first[doubtful(first)])
     flipped[unsure] += copies.flips(z[unsure], labels[unsure], members[PILOT:]).sum(1)
     confidence[rows] = 1 - flipped[first] / copies.sets
     return confidence

@@ -155,7 +155,7 @@ def clustered(
         min_size = (n * namespace(n).log(n) / 20) ** (d / (d + 6))
     land = landscape(density, None, 1)
     starts = land.clip(density.points)  # A row of weight 0 may lie outside the box.
-    basins = find_basins(land, starts, density.weights, density.order, capacity)
+    (basins,) = find_basins((land,), starts, density.weights, density.order, capacity)
     return _clustering(basins, persistence, min_size, capacity, name)
 
 

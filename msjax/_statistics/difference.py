@@ -81,6 +81,7 @@ def density_difference(
     alpha: Any = 0.05,
     bounds: Any = None,
     persistence: Any = 0.005,
+    points: Any = None,
     n_resamples: int = 500,
     max_extrema: int | None = None,
     max_cells: int | None = None,
@@ -94,8 +95,8 @@ def density_difference(
         bandwidth: as in `kde`. Both samples share it; a rule is applied to the pooled sample.
         key: a JAX random key.
         alpha: the level.
-        bounds, persistence, max_extrema, max_cells: as in `signature`. The box is by
-            default that around both samples.
+        bounds, persistence, points, max_extrema, max_cells: as in `signature`. The box is
+            by default that around both samples.
         n_resamples: how many resamples set the threshold.
 
     Example:
@@ -112,7 +113,7 @@ def density_difference(
     parts = pooled.values[:n], pooled.values[n:]
     p, q = (density_of(Sample(part, columns), density.bandwidth, None, "x") for part in parts)
     limits: Any = dict(max_extrema=max_extrema, max_cells=max_cells)
-    ms = morse_smale(p - q, bounds=bounds, persistence=persistence, **limits)
+    ms = morse_smale(p - q, points, bounds=bounds, persistence=persistence, **limits)
     signature, values = summarised(ms)
     with progress.reporting("density_difference"):
         threshold = error_band(density, in_x, bounds, key, alpha, sets)

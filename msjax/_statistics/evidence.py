@@ -56,8 +56,7 @@ def moment_evidence(deals: Deals, parts: list[Array], labels: Array, k: int) -> 
     squares = scan(add, zeros, deals.rows, deals.strata, deals.in_x)[0] ** 2
     edges = np.cumsum([0, *(part.shape[1] for part in parts)])
     # Where a sum is the same in every deal, rounding alone is left.
-    sizes = xp.zeros(k) + (labels == xp.arange(k)[:, None]).sum(1)
-    floors = [(ROUNDING * abs(part).max()) ** 2 * (sizes[:, None] > 0) for part in parts]
+    floors = [(ROUNDING * abs(part).max()) ** 2 for part in parts]
     return [
         surprise(xp.maximum(squares[:, a:b].sum(1), floor))
         for a, b, floor in zip(edges, edges[1:], floors, strict=False)
@@ -71,8 +70,12 @@ def surprise(statistics: Float[Array, "k deals"]) -> Float[Array, "k deals"]:
     whatever is made of it is calibrated by the deals again.
     """
     xp = namespace(statistics)
-    relative = xp.maximum(ratio(statistics, statistics.mean(1, keepdims=True)), 0)
-    variance = relative.var(1, keepdims=True)
+    # A deal far beyond the rest, as the true one may be, must not widen the law that it is held to.
+    statistics = xp.maximum(statistics, 0)
+    cap = 2 * xp.quantile(statistics, 0.995, axis=1, method="lower", keepdims=True)
+    usual = xp.minimum(statistics, xp.where(cap > 0, cap, np.inf))
+    relative, usual = (ratio(a, usual.mean(1, keepdims=True)) for a in (statistics, usual))
+    variance = usual.var(1, keepdims=True)
     # The cube root of a gamma variable is nearly normal (Wilson and Hilferty).
     z = ratio(xp.cbrt(relative) - 1 + variance / 9, root(variance) / 3)
     log_tail = -z * z / 2 - xp.log((abs(z) + xp.sqrt(z * z + 8 / np.pi)) * (np.pi / 2) ** 0.5)
@@ -81,7 +84,7 @@ def surprise(statistics: Float[Array, "k deals"]) -> Float[Array, "k deals"]:
 
 
 def combined(surprises: list[Array]) -> Array:
-    """-log of the sum of 1/p over all rows of all the arrays: their harmonic mean, but for a factor."""
+    """The log of Σ 1/p over the rows of all arrays, which orders deals as the harmonic mean does."""
     xp = namespace(*surprises)
     stacked = xp.concatenate(surprises)
     top = stacked.max(0)

@@ -7,7 +7,7 @@ from jaxtyping import Float, Int
 
 from .._arrays import progress
 from .._arrays.namespace import Array, constant, for_call, is_traced, namespace, search, take
-from .._fields.bandwidth import by_rule, ranges
+from .._fields.bandwidth import by_rule, ranges, rule_factor
 from .._fields.field import Field, as_field
 from .._fields.regression import KernelRegression, kernel_regression
 from .._flow.flows import warn_unless
@@ -23,6 +23,7 @@ from .validation import choose
 # best for the value, sparse data make a staircase, whose cells predict worse and take far longer.
 SMOOTHER = 2.0
 LEAST_SPACINGS = 0.5  # Of σ n^(-1/d), the distance between neighbouring rows.
+MOST_SPREADS = 1.5  # Smoothed more, a column sends all flows to its two faces, on the least hint.
 ROOMY = 20  # Rows for each coefficient, past which cells that saw y hardly sway the ridge.
 
 
@@ -102,8 +103,8 @@ def morse_smale_regression(
         x: a sample of shape (n, d), as an array, a list or a frame.
         y: one response for each row.
         bandwidth: that of the pilot, as in `kernel_regression`. None means twice the
-            `"cv"` bandwidth, and at least σ n^(-1/d) / 2: cells follow the gradient, which
-            needs more smoothing than the value.
+            `"cv"` bandwidth, kept between σ n^(-1/d) / 2 and 1.5 σ: cells follow the
+            gradient, which needs more smoothing than the value.
         weights: one for each row. Only their ratios matter.
         pilot: any field, in place of the kernel regression. Only a kernel regression on
             these rows can be fitted again in the folds; if another one has seen y, the
@@ -150,9 +151,9 @@ def morse_smale_regression(
 def _pilot_bandwidth(x: Array, y: Array, weights: Array) -> Float[Array, " d"]:
     xp, spans = namespace(x, y, weights), ranges(x, weights)
     n, d = (weights > 0).sum(), xp.maximum((spans.most > spans.least).sum(), 1)
-    spacing = by_rule("gradient", x, weights, spans) * n ** (1 / (d + 6) - 1 / d)
-    best = by_rule("cv", x, weights, spans, y)
-    return constant(xp.maximum(SMOOTHER * best, LEAST_SPACINGS * spacing))
+    spread = by_rule("gradient", x, weights, spans) / rule_factor("gradient", weights, spans)
+    best = SMOOTHER * by_rule("cv", x, weights, spans, y)
+    return constant(xp.clip(best, LEAST_SPACINGS * spread * n ** (-1 / d), MOST_SPREADS * spread))
 
 
 def _chosen(

@@ -65,7 +65,9 @@ class GaussianSum(Pytree):
         if every_pair or accuracy is Accuracy.ROUNDING or d not in NODES:
             return plain
         nodes = next(nodes for size, nodes in NODES[d].items() if self.size <= 1.01 * size)
-        # A small bandwidth gets a larger grid, in few sizes, since each is compiled.
+        # The grid follows the bandwidth, in few sizes, since each is compiled.
+        if d > 2 and 0 < 1.25 * self.extent <= nodes // 2 * USUAL_STEP:
+            nodes //= 2
         while nodes * USUAL_STEP < self.extent and nodes < MOST_NODES[d]:
             nodes = min(2 * nodes if d < 3 else nodes * 3 // 2, MOST_NODES[d])
         building = (nodes**d + self.size * 4**d / 8) / rates.cells_per_second + 0.005

@@ -54,26 +54,44 @@ class Basins(Pytree):
 
 
 def find_basins(
-    land: Landscape, starts: Array, weights: Array, order: Array, capacity: int | None
-) -> Basins:
-    """Follow starts that are in spatial order, and connect the extrema that they reach."""
+    lands: tuple[Landscape, ...], starts: Array, weights: Array, order: Array, capacity: int | None
+) -> tuple[Basins, ...]:
+    """Follow starts that are in spatial order, and connect the extrema that they reach.
+
+    The landscapes differ only in their sign, and share one grid.
+    """
     raw = max(RAW_ROWS, RAW_PER_ROW * (capacity or 0))
-    *found, labels, overflow = search(_find, land, starts, weights, raw)
+
+    def run(lands: tuple[Landscape, ...], starts: Array, weights: Array) -> list[Any]:
+        rough = roughly(min(lands, key=lambda land: land.toward_mass), starts)
+        sides = [rough if land.sign == rough.sign else rough.reversed() for land in lands]
+        return [_find(side, starts, weights, raw) for side in sides]
+
     message = (
         f"A traced call holds {raw} extrema before merging, and there are more. Raise the "
         f"capacity, which allows {RAW_PER_ROW} for each of its rows, or raise the bandwidth."
     )
-    labels = refuse_if(unsort(labels, order), overflow, message)
-    return Basins(land, *found, constant(starts), order, labels)  # pyright: ignore
+    return tuple(
+        Basins(
+            land, *found, constant(starts), order, refuse_if(unsort(labels, order), full, message)
+        )  # pyright: ignore
+        for land, (*found, labels, full) in zip(
+            lands, search(run, lands, starts, weights), strict=True
+        )
+    )
 
 
 def roughly(land: Landscape, starts: Array) -> Landscape:
-    """Trails leave about one evaluation for each start, and fewer as they grow denser."""
-    return land.tuned(min(6 * len(starts), 4000 + len(starts)), Accuracy.FLOW)
+    """Trails leave about one evaluation for each start, and fewer as they grow denser.
+
+    Flows that do not run toward a density's mass are longer, and share less.
+    """
+    evaluations = min(6 * len(starts), 4000 + len(starts))
+    return land.tuned(evaluations * (1 if land.toward_mass > 0 else 8), Accuracy.FLOW)
 
 
-def _find(land: Landscape, starts: Array, weights: Array, raw: int) -> tuple[Any, ...]:
-    xp, rough = namespace(starts), roughly(land, starts)
+def _find(rough: Landscape, starts: Array, weights: Array, raw: int) -> tuple[Any, ...]:
+    xp = namespace(starts)
     extrema, labels, flowed = label_starts(rough, starts)
     if len(extrema.valid) > MOST_EXTREMA and xp is np:
         raise ValueError(f"There are more than {MOST_EXTREMA:,} extrema. Raise the bandwidth.")
@@ -83,9 +101,9 @@ def _find(land: Landscape, starts: Array, weights: Array, raw: int) -> tuple[Any
     extrema = _with_blank(take(extrema, rows)._replace(valid=real))
 
     marks = landmarks(extrema, starts, labels, flowed)
-    nodes, passes = find_passes(rough, extrema, marks, thorough=land.toward_mass < 1)
+    nodes, passes = find_passes(rough, extrema, marks, thorough=rough.toward_mass < 1)
     totals = scatter(xp.zeros(len(nodes.valid), starts.dtype), labels, weights, "add", labels >= 0)
-    rows = _from_highest(land, nodes, totals > 0)
+    rows = _from_highest(rough, nodes, totals > 0)
     number = renumbering(rows, nodes.valid[rows], len(rows))
     marks = marks._replace(labels=number[marks.labels])
     passes = sorted_passes(passes._replace(ends=number[passes.ends]))

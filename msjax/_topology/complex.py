@@ -165,8 +165,7 @@ def find_sides(
     z = constant(land.enter(x))
     order = spatial_order(z)
     starts, weights = take(z, order), namespace(z).ones(len(z))
-    lands = land, land.reversed()
-    return tuple(find_basins(land, starts, weights, order, capacity) for land in lands)
+    return find_basins((land, land.reversed()), starts, weights, order, capacity)
 
 
 def merged_complex(

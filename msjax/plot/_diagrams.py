@@ -16,7 +16,7 @@ from ._partitions import cells
 
 
 def persistence(result: Clustering | MorseSmale | Bootstrap, ax: Axes | None = None) -> Axes:
-    """Each extremum's value against its saddle's. The farther from the diagonal, the more persistent.
+    """Each extremum's value against its saddle's. Persistent ones are far from the diagonal.
 
     The global extrema have no saddle. They are hollow, and drawn at the other end of the range.
     The result of `bootstrap` is drawn in √p, with the band outside which modes are significant.
@@ -49,6 +49,7 @@ def persistence(result: Clustering | MorseSmale | Bootstrap, ax: Axes | None = N
         )
     style.name_axes(ax, f"{name} at the saddle", f"{name} at the extremum")
     ax.set_aspect("equal")
+    ax.locator_params(nbins=5)
     style.legend(ax)
     return ax
 
