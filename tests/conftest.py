@@ -1,3 +1,5 @@
+import os
+import tempfile
 from pathlib import Path
 
 import jax
@@ -10,6 +12,13 @@ import msjax
 
 settings.register_profile("quick", max_examples=8, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
+
+# Workers and subprocesses compile the same kernels, so they share a cache for this run.
+SCRATCH = tempfile.TemporaryDirectory(prefix="msjax-")
+CACHE = os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", SCRATCH.name)
+os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.1"
+jax.config.update("jax_compilation_cache_dir", CACHE)
+jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
 
 DATA = Path(__file__).parents[2] / "shared" / "data"
 

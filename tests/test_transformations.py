@@ -98,3 +98,38 @@ def test_the_program_lowers_for_cuda_with_its_tiles(monkeypatch):
         line for line in exported.mlir_module().splitlines() if "stablehlo.dot_general" in line
     ]
     assert products and all("HIGHEST" in line for line in products)
+
+
+@pytest.mark.slow
+def test_jit_gives_the_direct_regression(blobs):
+    x, y = blobs.astype(np.float32), np.sin(3 * blobs[:, 0]).astype(np.float32)
+
+    def run(x, y):
+        reg = msjax.morse_smale_regression(x, y, persistence=0.1, ridge=1, max_extrema=6)
+        return reg.fit.at(x, reg.labels), reg.pilot.bandwidth
+
+    for traced, direct in zip(jax.jit(run)(x, y), run(x, y), strict=True):
+        np.testing.assert_allclose(traced, direct, atol=2e-3)
+    with pytest.raises(ValueError, match="Pass `persistence` and `ridge`"):
+        jax.eval_shape(lambda y: msjax.morse_smale_regression(x, y, 0.2, max_extrema=6), y)
+
+
+@pytest.mark.slow
+def test_jit_gives_the_direct_tests(blobs):
+    x, y, key = (
+        blobs[:150].astype(np.float32),
+        1.05 * blobs[150:].astype(np.float32),
+        jax.random.key(0),
+    )
+
+    def run(key):
+        t = msjax.two_sample_test(x, y, key=key, n_permutations=199, max_cells=8)
+        return msjax.energy_test(x, y, key=key).p_value, t.p_value, t.mass_p_values[:3]
+
+    for traced, direct in zip(jax.jit(run)(key), run(key), strict=True):
+        np.testing.assert_allclose(traced, direct, atol=0.011)
+    split = jax.eval_shape(
+        lambda x: msjax.two_sample_test(x, y, key=key, procedure="split", max_cells=8), x
+    )
+    difference = jax.eval_shape(lambda x: msjax.density_difference(x, y, key=key, max_extrema=4), x)
+    assert (split.cell_p_values.shape, difference.positive.shape) == ((8,), (16,))

@@ -17,9 +17,10 @@ from .._arrays.namespace import (
     take,
     unsort,
 )
-from .._arrays.pytree import Pytree
+from .._arrays.pytree import static
 from .._fields.field import Field, as_field
-from .._inputs import as_choice, as_count, as_queries, check_memory
+from .._inputs import Columns, as_choice, as_count, as_queries, check_memory
+from .._summaries import Result, Table
 from .._sums.gaussian_sum import Accuracy
 from .curves import trace_curves
 from .extrema import identify
@@ -30,7 +31,7 @@ from .loop import follow, start_flows
 STEPS_PER_FLOW = 8  # A guess, to weigh a grid against the exact sum.
 
 
-class Flow(Pytree):
+class Flow(Result):
     """Where flows end.
 
     Attributes:
@@ -44,9 +45,12 @@ class Flow(Pytree):
     values: Float[Array, " m"]
     converged: Bool[Array, " m"]
     steps: Int[Array, " m"]
+    _columns: Columns = static()
 
-    def __repr__(self) -> str:
-        return f"<Flow of {self.steps.shape[-1]:,} points>"
+    def _tables(self) -> list[Table]:
+        columns = dict(value=self.values, converged=self.converged, steps=self.steps)
+        count = self.steps.shape[-1]
+        return [Table("Flow, destinations", count, columns, self.destinations, self._columns)]
 
 
 def flow(f: Field, points: Any, *, direction: str = "ascent", bounds: Any = None) -> Flow:
@@ -69,7 +73,7 @@ def flow(f: Field, points: Any, *, direction: str = "ascent", bounds: Any = None
         ends, heights, converged, steps = search(_destinations, land, starts)
     warn_unless(converged)
     ends, heights = differentiable(land, ends, heights)
-    return Flow(f.frame.to_data(ends), f.value(land.sign * heights), converged, steps)
+    return Flow(f.frame.to_data(ends), f.value(land.sign * heights), converged, steps, f.columns)
 
 
 def flow_lines(

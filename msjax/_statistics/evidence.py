@@ -84,7 +84,7 @@ def surprise(statistics: Float[Array, "k deals"]) -> Float[Array, "k deals"]:
 
 
 def combined(surprises: list[Array]) -> Array:
-    """The log of Σ 1/p over the rows of all arrays, which orders deals as the harmonic mean does."""
+    """The log of Σ 1/p over the rows of all arrays: the harmonic mean, but for its order."""
     xp = namespace(*surprises)
     stacked = xp.concatenate(surprises)
     top = stacked.max(0)

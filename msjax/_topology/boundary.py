@@ -19,11 +19,12 @@ from .._arrays.namespace import (
     squared_norm,
     take,
 )
-from .._arrays.pytree import Pytree
+from .._arrays.pytree import static
 from .._flow.curves import trace_curves
 from .._flow.extrema import identify
 from .._flow.loop import TIGHT_STEP_ERROR, follow, start_flows
-from .._inputs import as_count, check_memory
+from .._inputs import Columns, as_count, check_memory
+from .._summaries import Result, Table
 from .basins import nodes_reached
 from .neighbours import nearest, sites
 from .passes import Passes
@@ -37,7 +38,7 @@ BISECTIONS = 16
 WIDEST_BRACKET = 1e-3
 
 
-class Boundary(Pytree):
+class Boundary(Result):
     """The result of `boundary`.
 
     Attributes:
@@ -54,9 +55,11 @@ class Boundary(Pytree):
     between: Int[Array, "m 2"]
     curves: Int[Array, " m"]
     count: Any
+    _columns: Columns = static()
 
-    def __repr__(self) -> str:
-        return f"<Boundary of {self.count} points>"
+    def _tables(self) -> list[Table]:
+        columns = dict(first=self.between[..., 0], second=self.between[..., 1], curve=self.curves)
+        return [Table("Boundary, points", self.count, columns, self.points, self._columns)]
 
 
 class Samples(NamedTuple):
@@ -97,6 +100,7 @@ def boundary(
         xp.where(real[:, None], found.between, -1),
         xp.where(real, found.curves, -1),
         len(real) if xp is np else real.sum(),
+        manifolds.basins.land.field.columns,
     )
 
 

@@ -18,12 +18,13 @@ from .._arrays.namespace import (
     squared_norm,
     take,
 )
-from .._arrays.pytree import Pytree
+from .._arrays.pytree import static
 from .._fields.field import Field, Jet, as_field
 from .._flow.extrema import group
 from .._flow.landscape import Landscape
 from .._flow.loop import follow, start_flows
-from .._inputs import as_count, as_normals, as_queries
+from .._inputs import Columns, as_count, as_normals, as_queries
+from .._summaries import Result, Table
 from .boundary import OFFSET, bisected, labels_reached
 from .complex import MorseSmale
 from .passes import SEARCH_STEPS, Passes
@@ -34,7 +35,7 @@ from .transport import Walk, compose, sandwich, unit, walk
 RAYS = 16  # Flows from each critical point, in three dimensions or more.
 
 
-class Stability(Pytree):
+class Stability(Result):
     """The result of `stability`, in the coordinates of the flow.
 
     Attributes:
@@ -54,13 +55,18 @@ class Stability(Pytree):
     holds_d: Bool[Array, ""]
     holds_a: Bool[Array, ""]
     n_checked: Int[Array, ""]
+    _columns: Columns = static()
 
-    def __repr__(self) -> str:
-        return (
-            f"Stability, from {self.n_checked} boundary points\n"
-            f"(D) holds: {self.holds_d}, with H_min = {self.h_min} at {self.argmin}\n"
-            f"(A) holds: {self.holds_a}, with H_max = {self.h_max} at {self.argmax}"
-        )
+    def _heading(self) -> list[str]:
+        return [
+            f"Stability, from {self.n_checked} boundary points. Row 0 is (D), and row 1 is (A)."
+        ]
+
+    def _tables(self) -> list[Table]:
+        xp = namespace(self.argmin)
+        holds, extremes = xp.stack([self.holds_d, self.holds_a]), xp.stack([self.h_min, self.h_max])
+        columns, places = dict(holds=holds, extreme=extremes), xp.stack([self.argmin, self.argmax])
+        return [Table("Assumptions", 2, columns, places, self._columns)]
 
 
 def projected_hessian(f: Field, points: Any, normals: Any) -> Array:
@@ -119,7 +125,9 @@ def stability(ms: Any, n_points: int = 192, *, max_saddles: int | None = None) -
         h_min, argmin, holds_d, checked = extreme("descending")
         none = np.float64(np.inf), argmin * np.nan, np.True_, 0
         h_max, argmax, holds_a, more = extreme("ascending") if isinstance(ms, MorseSmale) else none
-    return Stability(h_min, -h_max, argmin, argmax, holds_d, holds_a, checked + more)
+    return Stability(
+        h_min, -h_max, argmin, argmax, holds_d, holds_a, checked + more, ms.field.columns
+    )
 
 
 class _Places(NamedTuple):

@@ -1,0 +1,45 @@
+"""The examples, experiments and notebooks run from top to bottom."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import nbformat
+import pytest
+from nbclient import NotebookClient
+
+ROOT = Path(__file__).parents[1]
+SHARED = {"report", "curves"}
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(autouse=True)
+def environment(monkeypatch, tmp_path):
+    monkeypatch.setenv("PYTHONPATH", str(ROOT))
+    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.mark.parametrize("name", ["learn_projection", "train_through_cells"])
+def test_an_example_recovers_what_was_planted(name):
+    printed = subprocess.check_output([sys.executable, ROOT / "examples" / f"{name}.py"], text=True)
+    assert float(printed.split()[-1]) > 0.98
+
+
+@pytest.mark.parametrize("name", sorted({p.stem for p in ROOT.glob("experiments/*.py")} - SHARED))
+def test_an_experiment_writes_a_table_and_a_figure(name):
+    subprocess.check_call([sys.executable, ROOT / "experiments" / f"{name}.py", "--quick"])
+    assert len(Path(f"results/{name}.md").read_text().splitlines()) > 2
+    assert Path(f"results/{name}.png").stat().st_size > 5000
+
+
+@pytest.mark.parametrize(
+    "path", sorted(ROOT.glob("experiments/notebooks/*.ipynb")), ids=lambda p: p.stem
+)
+def test_a_notebook_draws_its_pictures(path):
+    cells = NotebookClient(nbformat.read(path, 4), timeout=300).execute().cells
+    assert any(
+        "image/png" in out.get("data", {}) for cell in cells for out in cell.get("outputs", [])
+    )
