@@ -37,8 +37,7 @@ for _ in range(80):
     direction = optax.apply_updates(direction, update)
 
 learnt = whiten @ np.asarray(direction)
+learnt /= np.linalg.norm(learnt)
 print(f"Persistence of the second mode: {-value:.3f}")
 print(f"Cosine with the planted direction, PCA: {abs(axes[:, -1] @ planted):.3f}")
-print(
-    f"Cosine with the planted direction, learnt: {abs(learnt @ planted) / np.linalg.norm(learnt):.3f}"
-)
+print(f"Cosine with the planted direction, learnt: {abs(learnt @ planted):.3f}")

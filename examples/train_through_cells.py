@@ -38,6 +38,5 @@ for number in range(301):
     if number % 100 == 0:
         print(f"Step {number}, mean squared error: {value:.3f}")
 feature = jax.vmap(network)(jnp.asarray(dose))[:, 0]
-print(
-    f"Correlation with the true curve: {abs(np.corrcoef(feature, np.sin(2 * dose[:, 0]))[0, 1]):.3f}"
-)
+correlation = np.corrcoef(feature, np.sin(2 * dose[:, 0]))[0, 1]
+print(f"Correlation with the true curve: {abs(correlation):.3f}")

@@ -30,11 +30,10 @@ def split(x, y, key):
 
 
 def marked(x, y, key):
-    """The global extrema are polished, so no significant region is too small to count."""
-    points = np.r_[x, y][:: max(1, (len(x) + len(y)) // 200)]
-    found = msjax.density_difference(x, y, key=key, points=points)
-    ms = found.signature.complex
-    return found.significant(np.r_[ms.maxima, ms.minima]).any()
+    """Any place on a fine grid counts. The cells do not matter here, so one point makes them."""
+    found = msjax.density_difference(x, y, key=key, points=x[:1])
+    grid = np.stack(np.meshgrid(*np.linspace(*found.field.bounds, 80).T), axis=2)
+    return found.significant(grid.reshape(-1, 2)).any()
 
 
 CASES = [
@@ -42,7 +41,7 @@ CASES = [
     ("two_sample_test", pooled, tied, 200, 200, RUNS),
     ("two_sample_test", pooled, mixture, 30, 500, RUNS),
     ("two_sample_test", pooled, ten, 100, 100, RUNS),
-    ("split", split, mixture, 200, 200, size(300, 1)),
+    ("split", split, mixture, 200, 200, size(200, 1)),
     ("density_difference", marked, mixture, 250, 250, RUNS),
     ("density_difference", marked, mixture, 30, 500, RUNS),
 ]

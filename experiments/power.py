@@ -7,7 +7,7 @@ from scipy.spatial.distance import pdist, squareform
 
 import msjax
 
-N, RUNS = 500, size(300, 2)
+N, RUNS = 500, size(200, 2)
 
 
 def mixture(key, third_moved=0.0, third_turned=0.0, **changes):

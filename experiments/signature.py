@@ -20,7 +20,7 @@ true = msjax.signature(draw(0, 1).field, **OPTIONS)
 
 
 def errors(n, run):
-    """Whether the graphs agree once extrema are matched by position, and the error in the slopes."""
+    """Whether the graphs agree, with extrema matched by position, and the slopes' error."""
     sig = msjax.signature(msjax.kde(draw(run, n).data, 0.25 * n ** (-1 / 8)), **OPTIONS)
     a, b = sig.complex, true.complex
     up, down = cdist(a.maxima, b.maxima).argmin(1), cdist(a.minima, b.minima).argmin(1)

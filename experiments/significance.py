@@ -20,14 +20,14 @@ def mixture(n):
     # Smoothing a Gaussian mixture widens each component.
     smoothed = msjax.datasets.paper_mixture(jax.random.key(0), 1, spreads=np.hypot(0.2, H)).field
     truth, found, covered = msjax.flow(smoothed, CENTRES).destinations, [], []
-    for run in range(2 * RUNS):
+    for run in range(RUNS):
         u = resampled(msjax.datasets.paper_mixture(jax.random.key(10_000 + run), n).data, H, run)
         k = u.clustering.predict(truth)
         errors = (u.clustering.modes[k] - truth)[..., None]
         distances = (errors * np.linalg.solve(u.mode_covariances[k], errors)).sum((1, 2))
         found.append(len(set(k)) == 4 and u.significant[k].all())
         covered.append(distances <= chi2.ppf(0.95, 2))
-    return [n, 2 * RUNS, float(np.mean(found)), *np.mean(covered, 0).tolist()]
+    return [n, RUNS, float(np.mean(found)), *np.mean(covered, 0).tolist()]
 
 
 def ring(random):

@@ -19,7 +19,7 @@ STEPS, FIRST_STEP = 40, 0.4  # In log h. Steps shrink to nothing, and can add up
 # a mode at each value. A regression needs less, to keep groups apart.
 LEAST_GAPS = {"density": 0.6, "regression": 0.3}
 WIDEST = 3.0  # Ranges of a column. One that does not matter is smoothed this much.
-FARTHEST = 200.0  # A squared distance past this counts as its logarithm: a wild row sets nothing.
+FARTHEST = 200.0  # A row whose nearest squared distance is past this fades out of the likelihood.
 
 
 class _Rows(NamedTuple):
@@ -105,8 +105,8 @@ def _gradient(log_h: Float[Array, " d"], rows: _Rows, held: _Rows) -> Float[Arra
     shares = ratio(terms, terms.sum(1, keepdims=True))
     # A term's log has the derivative offset(j)² by log h[j]. `pull` is the loss's by that log.
     if rows.y is None:
-        weights = held.weights * jnp.minimum(1, FARTHEST / nearest[:, 0])
-        pull, volume = -weights[:, None] * shares, held.weights.sum()
+        weights = held.weights * jnp.minimum(1, FARTHEST / nearest[:, 0]) ** 2
+        pull, volume = -weights[:, None] * shares, weights.sum()
     else:
         fitted = matmul(shares, rows.y)
         pull = (held.weights * (fitted - held.y))[:, None] * shares * (rows.y - fitted[:, None])

@@ -28,7 +28,9 @@ from .clustering import clustered
 from .evidence import combined, features, moment_evidence, surprise
 from .permutations import deal, energies, tail_shares
 
-ENERGY_WEIGHT = 2.0  # Of the global energy distance, beside 1 for each statistic of a cell.
+# The global energy distance weighs this much for each cell, beside 1 for each statistic of a cell,
+# so that it keeps about 40% of the say however many cells there are.
+ENERGY_WEIGHT = 2.5
 SPLIT_PERSISTENCE = 0.005
 DEALS_PER_CELL = 100  # With fewer, Bonferroni's correction could leave no way to reject.
 
@@ -137,7 +139,7 @@ def _pooled(
 
     deals = deal(keys[0], in_x, xp.zeros(len(z), int), 1, count)
     mass, *moments = moment_evidence(deals, described, labels, k)
-    overall = surprise(energies(deals, z)) + np.log(ENERGY_WEIGHT)
+    overall = surprise(energies(deals, z)) + xp.log(ENERGY_WEIGHT * xp.maximum(clusters.count, 1))
     evidence = combined([overall, mass, *moments])
     mass_p = tail_shares(mass.max(0), mass[:, 0])
 

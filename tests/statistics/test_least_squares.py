@@ -38,7 +38,11 @@ def test_float32_copes_with_badly_scaled_and_nearly_collinear_columns():
     for k in range(5):
         a = x[labels == k].astype(float) / scale
         true = np.linalg.lstsq(a - a.mean(0), y[labels == k].astype(float))[0]
-        np.testing.assert_allclose(traced.slopes[k] * scale, true, rtol=5e-3, atol=1e-3)
+        found = traced.slopes[k] * scale
+        np.testing.assert_allclose(found[:2], true[:2], rtol=1e-3)
+        # Of two equal columns, only the sum of the slopes is determined.
+        assert found[2:].sum() == pytest.approx(true[2:].sum(), abs=1e-3)
+        np.testing.assert_allclose(found[2:], true[2:], atol=1e-4 * abs(true).max())
 
 
 def test_thin_and_empty_cells_get_sensible_planes():
