@@ -127,7 +127,7 @@ def as_weights(weights: Any, n: int) -> Float[Array, " n"]:
         return np.ones(n)
     values = as_response(weights, n, "weights", "weight")
     values = require(values, values >= 0, "weights", "is negative", "Pass weights of 0 or more.")
-    values = refuse_if(values, ~(values > 0).any(), "`weights` are all 0. Make one positive.")
+    values = refuse_if(values, ~(values > 0).any(), "`weights` are all zero. Make one positive.")
     values = values / values.max()
     return values * ((values > 0).sum() / values.sum())
 

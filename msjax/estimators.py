@@ -5,15 +5,19 @@ from typing import Any, Self
 import numpy as np
 
 from ._extras import extra
+from ._inputs import as_response
 from ._statistics.clustering import mode_clustering
 from ._statistics.regression import morse_smale_regression
 
 extra("sklearn", "scikit-learn")
 
 from sklearn.base import BaseEstimator, ClusterMixin, RegressorMixin  # noqa: E402
+from sklearn.utils import _safe_indexing  # noqa: E402
 from sklearn.utils.validation import check_is_fitted, validate_data  # noqa: E402
 
 __all__ = ["ModeClustering", "MorseSmaleRegressor"]
+
+MOST_REPEATS = 10**7
 
 
 class ModeClustering(ClusterMixin, BaseEstimator):
@@ -48,9 +52,15 @@ class ModeClustering(ClusterMixin, BaseEstimator):
         self.method = method
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Cluster the rows. Only the ratios of the weights matter."""
-        result = mode_clustering(_rows(self, X, True), weights=sample_weight, **self.get_params())
-        self.clustering_, self.labels_ = result, result.labels
+        """Cluster the rows.
+
+        Whole weights count as repeats of a row, as in scikit-learn, if they add up to at most
+        ten million. Otherwise only their ratios matter.
+        """
+        X = _rows(self, X, True)
+        rows, weights = _repeats(sample_weight, len(X))
+        result = mode_clustering(_safe_indexing(X, rows), weights=weights, **self.get_params())
+        self.clustering_, self.labels_ = result, result.labels[np.diff(rows, prepend=-1) > 0]
         self.cluster_centers_, self.bandwidth_ = result.modes, result.bandwidth
         return self
 
@@ -84,11 +94,12 @@ class MorseSmaleRegressor(RegressorMixin, BaseEstimator):
         self.method = method
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit a plane in each cell. Only the ratios of the weights matter."""
+        """Fit a plane in each cell. Weights are as in `ModeClustering.fit`."""
         values, y = validate_data(self, X, y, y_numeric=True)
-        X = X if hasattr(self, "feature_names_in_") else values
-        result = morse_smale_regression(X, y, weights=sample_weight, **self.get_params())
-        self.regression_, self.labels_ = result, result.labels
+        rows, weights = _repeats(sample_weight, len(y))
+        X = _safe_indexing(X if hasattr(self, "feature_names_in_") else values, rows)
+        result = morse_smale_regression(X, y[rows], weights=weights, **self.get_params())
+        self.regression_, self.labels_ = result, result.labels[np.diff(rows, prepend=-1) > 0]
         self.intercepts_, self.slopes_ = result.intercepts, result.slopes
         self.persistence_, self.ridge_ = float(result.persistence), float(result.ridge)
         return self
@@ -103,3 +114,14 @@ def _rows(estimator: BaseEstimator, X: Any, reset: bool) -> Any:
     """After scikit-learn's checks. A frame is fitted as it is, so that results keep its names."""
     values = validate_data(estimator, X, reset=reset)
     return X if reset and hasattr(estimator, "feature_names_in_") else values
+
+
+def _repeats(sample_weight: Any, n: int) -> tuple[np.ndarray, Any]:
+    """The rows to fit, each at least once, and their weights."""
+    if sample_weight is None:
+        return np.arange(n), None
+    weights = as_response(sample_weight, n, "sample_weight", "weight")
+    if (weights % 1).any() or weights.min() < 0 or weights.sum() > MOST_REPEATS:
+        return np.arange(n), weights
+    rows = np.repeat(np.arange(n), np.maximum(weights, 1).astype(int))
+    return rows, weights[rows] > 0

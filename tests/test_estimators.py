@@ -17,7 +17,7 @@ def test_scikit_learns_checks_pass(estimator, check):
 
 
 def test_a_clustering_keeps_names_and_weights(blobs):
-    frame, weights = pd.DataFrame(blobs, columns=["a", "b"]), np.arange(400) % 3
+    frame, weights = pd.DataFrame(blobs, columns=["a", "b"]), np.arange(400) % 3 / 2
     fitted = ModeClustering().fit(frame, sample_weight=weights)
     direct = msjax.mode_clustering(blobs, weights=weights)
     np.testing.assert_allclose(fitted.cluster_centers_, direct.modes)

@@ -34,7 +34,7 @@ CASES = [
     (lambda: kde(X, [[1, 2], [2, 1]]), r"`bandwidth` is not symmetric and positive definite"),
     (lambda: kde(X, "auto"), r"`bandwidth` is 'auto'\. Pass one of 'gradient'"),
     (lambda: kde(X, weights=[1, 1, -1, 1]), r"`weights` is negative at row 2"),
-    (lambda: kde(X, weights=[0] * 4), r"`weights` are all 0"),
+    (lambda: kde(X, weights=[0] * 4), r"`weights` are all zero"),
     (lambda: kde(X, weights=[1, 1]), r"`weights` has shape \(2,\).* 4 rows"),
     (lambda: kde(X, method="fast"), r"`method` is 'fast'"),
     (lambda: kde(X)(np.zeros((5, 3))), r"`points` has shape \(5, 3\).* 2 columns"),

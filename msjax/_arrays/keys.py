@@ -3,7 +3,16 @@
 import numpy as np
 from jaxtyping import Bool, Float, Int, UInt32
 
-from .namespace import Array, matmul, namespace, running_maximum, scatter, squared_norm, unsort
+from .namespace import (
+    Array,
+    compiled,
+    matmul,
+    namespace,
+    running_maximum,
+    scatter,
+    squared_norm,
+    unsort,
+)
 
 ORDER_BITS = 30  # A traced key is an int32.
 
@@ -15,6 +24,7 @@ def generic_directions(d: int, count: int) -> Float[np.ndarray, "d count"]:
     return vectors / np.linalg.norm(vectors, axis=0)
 
 
+@compiled()
 def spatial_order(points: Float[Array, "n d"]) -> Int[Array, " n"]:
     """A Z-order of points centred on 0. It does not depend on the order of the rows."""
     xp = namespace(points)
@@ -123,6 +133,7 @@ def even_points(n: int, d: int) -> Float[np.ndarray, "n d"]:
     return (0.5 + np.arange(1, n + 1)[:, None] * ratio ** -np.arange(1.0, d + 1)) % 1
 
 
+@compiled("capacity")
 def distinct_pairs(a: Array, b: Array, capacity: int | None) -> tuple[Array, Array, Array]:
     """The sorted distinct (a, b) without a -1, each row's among them or -1, and their number."""
     xp, valid, n = namespace(a, b), (a >= 0) & (b >= 0), len(a)

@@ -1,6 +1,7 @@
 """The few operations that are spelled differently for host and for traced arrays."""
 
 from collections.abc import Callable
+from functools import wraps
 from typing import Any, Literal, TypeAlias, TypeVar
 
 import jax
@@ -15,6 +16,7 @@ Array: TypeAlias = Any
 """A NumPy array in a direct call, a JAX array in a traced one."""
 
 T = TypeVar("T")
+F = TypeVar("F", bound=Callable[..., Any])
 
 HOST_BLOCK = 2**23  # Numbers.
 
@@ -51,6 +53,18 @@ def for_call(tree: T, *others: Any) -> T:
     if is_traced(tree, others):
         return jax.tree.map(jnp.asarray, tree)
     return jax.tree.map(to_host, tree, is_leaf=stays)
+
+
+def compiled(*static: str) -> Callable[[F], F]:
+    """`jit` when given JAX arrays, so that an eager `grad` does not compile each operation."""
+
+    def decorate(function: Any) -> Any:
+        fast = jax.jit(function, static_argnames=static)
+        return wraps(function)(
+            lambda *args: (function if namespace(*jax.tree.leaves(args)) is np else fast)(*args)
+        )
+
+    return decorate
 
 
 def float_type() -> np.dtype:

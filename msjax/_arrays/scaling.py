@@ -3,9 +3,10 @@
 from jaxtyping import Float
 
 from .keys import generic_directions
-from .namespace import Array, constant, epsilon, matmul, namespace, ratio
+from .namespace import Array, compiled, constant, epsilon, matmul, namespace, ratio
 
 
+@compiled()
 def in_the_plane(points: Float[Array, "n d"], weights: Float[Array, " n"]) -> Float[Array, "n 2"]:
     """The plane that keeps the distances of the points best: their first two principal axes."""
     xp = namespace(points, weights)

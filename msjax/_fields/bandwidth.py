@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from jaxtyping import Float
 
-from .._arrays.namespace import Array, constant, namespace, search
+from .._arrays.namespace import Array, compiled, constant, namespace, search
 from .._inputs import as_choice, as_response, as_sample, as_weights
 from .leave_one_out import best_factors
 
@@ -21,6 +21,7 @@ class Ranges(NamedTuple):
     most: Float[Array, " d"]
 
 
+@compiled()
 def ranges(data: Float[Array, "n d"], weights: Float[Array, " n"]) -> Ranges:
     xp = namespace(data, weights)
     n = (weights > 0).sum()

@@ -186,15 +186,18 @@ def derivatives(field: Field, z: Float[Array, "m d"], order: int, log: bool = Fa
         with np.errstate(over="ignore"):
             return (scaled.T * xp.exp(jet.log_scale + field.unit)).T + field.baseline * (not order)
 
-    def plain(field: Field, z: Array) -> Array:
-        def at(z: Array) -> Array:
-            return field.height(z) + field.unit if log else field.value(field.height(z))
-
-        return map_plainly((at, jax.grad(at), jax.hessian(at))[order], z)
-
     if namespace(z) is np:
         return fast(field, z)
+    plain = partial(_plainly, order, log)
     return with_tangents_of(plain, partial(search, fast), field, z) if len(z) else plain(field, z)
+
+
+@partial(jax.jit, static_argnums=(0, 1))
+def _plainly(order: int, log: bool, field: Field, z: Array) -> Array:
+    def at(z: Array) -> Array:
+        return field.height(z) + field.unit if log else field.value(field.height(z))
+
+    return map_plainly((at, jax.grad(at), jax.hessian(at))[order], z)
 
 
 def map_plainly(function: Callable[[Any], Any], rows: Any) -> Any:

@@ -10,7 +10,16 @@ from jaxtyping import Float, Int
 
 from .._arrays.devices import with_both_axes
 from .._arrays.keys import spatial_order
-from .._arrays.namespace import Array, constant, epsilon, namespace, squared_norm, take, unsort
+from .._arrays.namespace import (
+    Array,
+    compiled,
+    constant,
+    epsilon,
+    namespace,
+    squared_norm,
+    take,
+    unsort,
+)
 from .._inputs import Sample, as_bandwidth, as_choice, check_reach, is_exact
 from .._sums.gaussian_sum import Accuracy, GaussianSum, gaussian_sum
 from .._sums.moments import LogSum
@@ -110,5 +119,6 @@ def placed(
     )
 
 
+@compiled("exact", "mesh")
 def _sum(points: Array, weights: Array, responses: Array, exact: bool, mesh: Any) -> GaussianSum:
     return gaussian_sum(constant(points), constant(weights), exact, mesh, constant(responses))

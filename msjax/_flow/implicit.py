@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float
 
-from .._arrays.namespace import Array, constant, epsilon, matmul, namespace
+from .._arrays.namespace import Array, compiled, constant, epsilon, matmul, namespace
 from .._fields.field import map_plainly, with_tangents_of
 from .landscape import Landscape, pressed_faces, touching_distance
 
@@ -19,6 +19,7 @@ def differentiable(
     return with_tangents_of(_moved, lambda _, *found: found, land, points, heights)
 
 
+@compiled()
 def _moved(land: Landscape, points: Array, _: Array) -> tuple[Array, Array]:
     def height(z: Array) -> Array:
         return land.sign * land.field.height(z)

@@ -8,6 +8,7 @@ from jaxtyping import Float, Int
 from .._arrays.groups import Groups, grouped
 from .._arrays.namespace import (
     Array,
+    compiled,
     constant,
     epsilon,
     for_call,
@@ -133,6 +134,7 @@ def design(x: Array, y: Array, labels: Array, k: int, weights: Array) -> Design:
     return Design(groups, rows, offsets[..., d:], w, (origin + mean)[:, :d], (origin + mean)[:, d])
 
 
+@compiled("k", "columns")
 def fitted(
     x: Array, y: Array, labels: Array, k: int, weights: Array, ridge: Array, columns: Columns
 ) -> CellFit:
