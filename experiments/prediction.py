@@ -7,6 +7,7 @@ test folds themselves, which favours it.
 from importlib.util import find_spec
 
 import numpy as np
+from benchmarks.peers import topopy_complex
 from report import options, panels, real, save, size, table
 from scipy.spatial import KDTree
 
@@ -30,15 +31,10 @@ def planes(x, y, labels, new, new_labels):
 
 
 def by_topopy(x, y, new):
-    import nglpy
-    import topopy
-
     # It refuses repeated rows.
     x, place = np.unique(x, axis=0, return_inverse=True)
     y, sides = np.bincount(place, y) / np.bincount(place), np.ptp(x, axis=0)
-    graph = nglpy.EmptyRegionGraph(max_neighbors=25, relaxed=False, beta=1.0)
-    found = topopy.MorseSmaleComplex(graph=graph, gradient="steepest", normalization="feature")
-    found.build(x, y)
+    found = topopy_complex(x, y)
     nearest = KDTree(found.get_x() / sides).query(new / sides)[1]
     for level in (0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.7, 1.01):
         labels = np.zeros(len(x), int)

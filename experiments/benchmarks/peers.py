@@ -1,11 +1,13 @@
-"""What msjax is timed against. Each takes points scaled to a bandwidth of 1, and returns labels."""
+"""What msjax is timed against. A clustering takes points scaled to a bandwidth of 1."""
 
 from importlib.util import find_spec
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from scipy.ndimage import map_coordinates
 from scipy.spatial import KDTree
+from scipy.spatial.distance import cdist
 
 TOLERANCE = 1e-3  # Bandwidths. A point whose shift is smaller has finished.
 
@@ -90,3 +92,49 @@ def installed(n, d):
     if "KeOps mean shift" in found:  # The plain baseline stands in only where KeOps is missing.
         del found["vmap mean shift"]
     return found
+
+
+def fft_density(z, nodes):
+    """KDEpy's linear binning and FFT, read at each row by linear interpolation."""
+    from KDEpy import FFTKDE
+
+    grid, values = FFTKDE(bw=1).fit(z).evaluate((int(nodes),) * z.shape[1])
+    places = (z - grid[0]) / (grid[-1] - grid[0]) * (nodes - 1)
+    return map_coordinates(values.reshape((nodes,) * z.shape[1]), places.T, order=1)
+
+
+def topopy_complex(x, y):
+    import nglpy
+    import topopy
+
+    graph = nglpy.EmptyRegionGraph(max_neighbors=25, relaxed=False, beta=1.0)
+    found = topopy.MorseSmaleComplex(graph=graph, gradient="steepest", normalization="feature")
+    found.build(x, y)
+    return found
+
+
+def topopy_planes(x, y, persistence):
+    cells = topopy_complex(x, y).get_partitions(persistence * np.ptp(y)).values()
+    return [np.linalg.lstsq(np.c_[x[rows], np.ones(len(rows))], y[rows])[0] for rows in cells]
+
+
+def numpy_energy(x, y):
+    pooled, signs = np.r_[x, y], np.r_[np.full(len(x), 1 / len(x)), np.full(len(y), -1 / len(y))]
+    signs = np.r_[[signs], np.random.default_rng(0).permuted(np.tile(signs, (999, 1)), axis=1)]
+    found = -((signs @ cdist(pooled, pooled)) * signs).sum(1)
+    return (found >= found[0]).mean()
+
+
+def dcor_energy(x, y):
+    from dcor.homogeneity import energy_test
+
+    return energy_test(x, y, num_resamples=999).pvalue
+
+
+def hyppo_energy(x, y):
+    from hyppo.ksample import Energy
+
+    return Energy().test(x, y, reps=999, auto=False).pvalue
+
+
+ENERGY_TESTS = {"numpy": numpy_energy, "dcor": dcor_energy, "hyppo": hyppo_energy}

@@ -16,16 +16,20 @@ import jax
 
 if __name__ == "__main__":
     sys.path.insert(1, str(Path(__file__).resolve().parents[2]))  # A clone needs no install.
-    import sections
+    import clustering_sections
+    import statistics_sections
+
+    every = clustering_sections.SECTIONS + statistics_sections.SECTIONS
+    sections = {section.__name__: section for section in every}
 
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
-    parser.add_argument("sections", nargs="*", help=", ".join(sections.ALL))
+    parser.add_argument("sections", nargs="*", help=", ".join(sections))
     parser.add_argument("--data", type=Path)
     arguments = parser.parse_args()
     device = jax.devices()[0].device_kind
     print(f"JAX {jax.__version__}, Python {platform.python_version()}, on {device}", flush=True)
     for name in arguments.sections or ["clustering", "kernel"]:
         print(f"\n## {name}\n")
-        sections.ALL[name](arguments.data)
+        sections[name](arguments.data)

@@ -1,4 +1,4 @@
-"""The benchmarks. Each prints a table, and takes the folder of real samples or None."""
+"""The benchmarks of clustering. Each takes the folder of real samples or None."""
 
 import statistics
 from functools import partial
@@ -143,15 +143,6 @@ def hard(_):
         row(name, seconds, c.count, same, c.sizes.min())
 
 
-def complexes(_):
-    """The other functions, in seconds, on the same points as a clustering."""
-    header("sample", "mode_clustering", "predict", "morse_smale")
-    for name, data in named([(10_000, 2), (10_000, 4), (1_000_000, 2)]):
-        _, seconds, c = timed(partial(msjax.mode_clustering, data))
-        whole = timed(lambda data=data: msjax.morse_smale(msjax.kde(data), data))[1]
-        row(name, seconds, timed(partial(c.predict, data))[1], whole)
-
-
 def traced(_):
     """The main job under `jit`, from a NumPy array to NumPy labels."""
     header("sample", "first call, s", "later calls, s", "labels as in a direct call")
@@ -167,7 +158,13 @@ def topology(_):
     header(
         "sample", "raw modes", "flows alone, s", "with merging, s", "simplify, ms", "stability, s"
     )
-    cases = [(10_000, 4, 1), (1_000_000, 2, 1), (1_000_000, 2, 5), (100_000, 3, 3)]
+    cases = [
+        (10_000, 4, 1),
+        (1_000_000, 2, 1),
+        (1_000_000, 2, 5),
+        (100_000, 3, 3),
+        (100_000, 2, 20),
+    ]
     for n, d, shrink in cases:
         data = sample(n, d)
         h = msjax.select_bandwidth(data) / shrink
@@ -222,5 +219,4 @@ def growth(_):
     figure.savefig("time.png", dpi=120)
 
 
-SECTIONS = clustering, kernel, accuracy, startup, scale, hard, complexes, traced, topology, growth
-ALL = {section.__name__: section for section in SECTIONS}
+SECTIONS = clustering, kernel, accuracy, startup, scale, hard, traced, topology, growth

@@ -1,0 +1,26 @@
+site_name: msjax
+theme: readthedocs
+nav:
+  - index.md
+  - ideas.md
+  - bandwidth.md
+  - Tasks: [clustering.md, complex.md, regression.md, comparison.md]
+  - fields.md
+  - data.md
+  - jax.md
+  - performance.md
+  - experiments.md
+  - limits.md
+  - architecture.md
+  - reference.md
+  - changelog.md
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            heading_level: 3
+            show_root_heading: true
+            show_source: false
+            show_bases: false
