@@ -9,7 +9,7 @@ import optax
 import msjax
 
 x, _, component = msjax.datasets.paper_mixture(jax.random.key(0), 600, spreads=0.15)
-random = np.random.default_rng(0)
+random = np.random.default_rng(1)
 dose = random.uniform(-2, 2, (600, 1))
 # Each cluster responds to the same unknown curve, with its own level and gain.
 gains, levels = np.array([1.0, -2.0, 0.5, 3.0])[component], np.array([0, 1, 2, 3])[component]

@@ -195,7 +195,7 @@ def as_level(alpha: Any) -> Array:
 
 def as_key(key: Any) -> PRNGKeyArray:
     shape, dtype = getattr(key, "shape", None), getattr(key, "dtype", float)
-    if shape == () and jax.dtypes.issubdtype(dtype, jax.dtypes.prng_key):
+    if shape == () and jnp.issubdtype(dtype, jax.dtypes.prng_key):
         return key
     if shape == (2,) and dtype == np.uint32:
         return jax.random.wrap_key_data(key)

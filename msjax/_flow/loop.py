@@ -70,7 +70,11 @@ def start_flows(
     across = zeros(d) if across is None else across.astype(float_type())
     radius, longest = ((zeros() + length).astype(float_type()) for length in (radius, longest))
     memory = Memory(zeros(d), zeros(d), zeros(), radius, longest, across)
-    heights = [zeros(dtype=starts.dtype) + start for start in (0, 0, -np.inf)]
+    heights = (
+        zeros(dtype=starts.dtype),
+        zeros(dtype=starts.dtype),
+        zeros(dtype=starts.dtype) - np.inf,
+    )
     counts = zeros(dtype=np.int32), zeros(dtype=np.int32)
     return Flows(starts.copy(), *heights, zeros(dtype=bool), *counts, memory, notes)
 

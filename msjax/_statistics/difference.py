@@ -91,13 +91,17 @@ def density_difference(
     Where the smoothed densities are equal, the chance of marking any region is about `alpha`.
 
     Args:
-        x, y: samples of shapes (n, d) and (m, d).
+        x: a sample of shape (n, d), as an array, a list or a frame.
+        y: a second one, of shape (m, d).
         bandwidth: as in `kde`. Both samples share it; a rule is applied to the pooled sample.
         key: a JAX random key.
         alpha: the level.
-        bounds, persistence, points, max_extrema, max_cells: as in `signature`. The box is
-            by default that around both samples.
+        bounds: the box; by default that around both samples.
+        persistence: as in `signature`.
+        points: as in `signature`.
         n_resamples: how many resamples set the threshold.
+        max_extrema: as in `morse_smale`.
+        max_cells: as in `morse_smale`.
 
     Example:
         >>> import jax, msjax

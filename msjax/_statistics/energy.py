@@ -34,7 +34,8 @@ def energy_test(x: Any, y: Any, *, key: PRNGKeyArray, n_permutations: int = 999)
     Time grows as (n + m)² × `n_permutations`, and memory as (n + m) × `n_permutations`.
 
     Args:
-        x, y: samples of shapes (n, d) and (m, d).
+        x: a sample of shape (n, d), as an array, a list or a frame.
+        y: a second one, of shape (m, d).
         key: a JAX random key.
         n_permutations: how many to draw.
 

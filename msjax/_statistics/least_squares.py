@@ -20,6 +20,7 @@ from .._arrays.namespace import (
     take,
 )
 from .._arrays.pytree import static
+from .._fields.bandwidth import ranges
 from .._inputs import (
     Columns,
     as_labels,
@@ -34,6 +35,7 @@ from .._summaries import Result, Table
 # A direction in which a cell's standardised columns spread less than this gets no slope.
 # Collinear columns that were rounded to float32 spread a tenth as much.
 THINNEST = 2e-6
+WILD = 3.0  # Widths of the middle 98% of a column. Values farther out do not add to its spread.
 
 
 class CellFit(Result):
@@ -143,7 +145,7 @@ def fitted(
     (x, y), origins, units = standardised(x, y, weights)
     cells, whole = design(x, y, labels, k, weights), design(x, y, 0 * labels, 1, weights)
     prior = on_plane(cells, whole)
-    coefficients, errors, residuals = _solve(cells, ridge * spreads(whole), prior)
+    coefficients, errors, residuals = _solve(cells, ridge * spreads(x, weights), prior)
     empty = cells.groups.total(cells.weights.sum(1)) == 0
     coefficients = xp.where(empty, prior, coefficients)
 
@@ -180,9 +182,12 @@ def standardised(x: Array, y: Array, weights: Array) -> tuple[list[Array], ...]:
     return [moved[0] / units[0], moved[1] / units[1]], origins, units
 
 
-def spreads(whole: Design) -> Float[Array, " 1+d"]:
+def spreads(x: Float[Array, "n d"], weights: Float[Array, " n"]) -> Float[Array, " 1+d"]:
     """1, and each column's variance: what a unit of ridge adds to the normal equations."""
-    return (whole.weights * whole.rows**2).sum((0, 1)) / whole.weights.sum()
+    xp, spans = namespace(x, weights), constant(ranges(x, weights))
+    margin = xp.where(spans.high > spans.low, WILD * (spans.high - spans.low), np.inf)
+    x, shares = xp.clip(x, spans.low - margin, spans.high + margin), weights / weights.sum()
+    return xp.concatenate([xp.ones(1), matmul(shares, (x - matmul(shares, x)) ** 2)])
 
 
 def on_plane(cells: Design, whole: Design) -> Float[Array, "k 1+d"]:

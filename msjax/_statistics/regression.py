@@ -111,7 +111,8 @@ def morse_smale_regression(
             choice is too bold.
         persistence: as in `morse_smale`. It must be given under `jit` or `vmap`.
         ridge: as in `fit_cells`. It must be given there too.
-        max_extrema, max_cells: as in `morse_smale`.
+        max_extrema: as in `morse_smale`.
+        max_cells: as in `morse_smale`.
         method: as in `morse_smale`.
 
     Example:
@@ -168,9 +169,9 @@ def _chosen(
     def merged(sides: tuple[Basins, ...], level: Any = 0.0) -> MorseSmale:
         return merged_complex(sides, x, np.float64(level), np.float64(1), (None, None))
 
-    pilot = sides[0].land.field
+    pilot: Any = sides[0].land.field
     z, whole = pilot.frame.from_data(x), merged(sides, persistence or 0.0)
-    saw_y = isinstance(pilot, KernelRegression) and pilot.points.shape == z.shape
+    saw_y = isinstance(sides[0].land.field, KernelRegression) and pilot.points.shape == z.shape
     saw_y = saw_y and np.allclose(take(z, pilot.order), pilot.points)
     cramped = whole.sizes[whole.sizes < ROOMY * (x.shape[1] + 1)].sum() > len(x) / 2
 

@@ -89,7 +89,8 @@ def two_sample_test(
     Distances are measured in bandwidths, so with the default no column's unit matters.
 
     Args:
-        x, y: samples of shapes (n, d) and (m, d).
+        x: a sample of shape (n, d), as an array, a list or a frame.
+        y: a second one, of shape (m, d).
         bandwidth: as in `kde`. A rule is applied to the pooled sample.
         key: a JAX random key.
         n_permutations: how many to draw. `"split"` draws at least 100 for each cell.

@@ -1,6 +1,7 @@
 """The persistence and ridge of a Morse-Smale regression, by cross-validation."""
 
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -17,6 +18,7 @@ PLANE = 2.0  # A persistence that leaves one cell.
 PERSISTENCES = (0.0, 0.003, 0.01, 0.02, 0.04, 0.07, 0.12, 0.2, 0.3, 0.45, 0.7)
 RIDGES = (0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0, 1000.0)
 LEAST_RIDGE = 1e-9  # Keeps the normal equations of a thin cell solvable.
+WORST = 1.5  # Ranges of y. A larger error counts as this, so that one wild row decides nothing.
 MARGIN = 2.0  # Standard errors by which cells must beat the plane.
 
 
@@ -40,11 +42,15 @@ def choose(
     weights: Float[np.ndarray, " n"],
     persistence: np.ndarray | None,
     ridge: np.ndarray | None,
-) -> tuple[float, float]:
+) -> tuple[Any, Any]:
     """Fill in what is None. `complex_from` labels all rows by a pilot from some weights."""
     levels = PERSISTENCES if persistence is None else (float(persistence),)
     ridges = np.array(RIDGES if ridge is None else [float(ridge)])
     (x, y), _, _ = standardised(z, y, weights)
+    penalty = spreads(x, weights)
+    penalties = np.maximum(ridges, LEAST_RIDGE)[:, None, None, None] * np.diag(
+        penalty + (penalty == 0)
+    )
     losses, baseline, shares = [], [], []
     for held in folds(z, weights):
         kept = weights * ~held
@@ -52,18 +58,16 @@ def choose(
         losses.append([])
         for level in levels:
             labels = _seen(ms, ms.simplify(level).labels, kept)
-            losses[-1].append(_losses(x, y, labels, kept, held, ridges))
-        baseline.append(_losses(x, y, np.zeros(len(y), int), kept, held, ridges[:1])[0])
+            losses[-1].append(_losses(x, y, labels, kept, held, penalties))
+        baseline.append(_losses(x, y, np.zeros(len(y), int), kept, held, penalties[:1])[0])
         shares.append(weights[held])
     if not losses:
         return PLANE if persistence is None else levels[0], ridges[-1]
 
     shares = np.concatenate(shares)
     gains = (np.concatenate(baseline) - np.concatenate(losses, axis=2)) * shares
-    # Of equals, the simplest wins.
-    best = np.unravel_index(
-        -1 - gains.sum(2).ravel()[::-1].argmax() + gains[..., 0].size, gains.shape[:2]
-    )
+    totals = gains.sum(2)
+    best = tuple(np.argwhere(totals == totals.max())[-1])  # Of equals, the simplest.
     gain = gains[best]
     convincing = gain.sum() > MARGIN * gain.std() * len(gain) ** 0.5 + 1e-12 * shares.sum()
     return levels[best[0]] if convincing or persistence is not None else PLANE, ridges[best[1]]
@@ -83,15 +87,13 @@ def _losses(
     labels: np.ndarray,
     kept: np.ndarray,
     held: np.ndarray,
-    ridges: np.ndarray,
+    penalties: np.ndarray,
 ) -> Float[np.ndarray, "ridges held"]:
     """Squared errors. With a ridge and in float64, one set of normal equations serves them all."""
     cells, whole = design(x, y, labels, labels.max() + 1, kept), design(x, y, 0 * labels, 1, kept)
     prior = on_plane(cells, whole)
     left = cells.y - (cells.rows * prior[cells.groups.owner, None]).sum(2, keepdims=True)
     gram, pull = (cells.groups.products(cells.weights * cells.rows, a) for a in (cells.rows, left))
-    penalty = np.diag(np.where(spreads(whole) > 0, spreads(whole), 1))
-    penalties = np.maximum(ridges, LEAST_RIDGE)[:, None, None, None] * penalty
     coefficients = (prior + np.linalg.solve(gram + penalties, pull)[..., 0])[:, labels[held]]
     centre, mean = take((cells.centres, cells.means), labels[held])
     fit = (
@@ -99,4 +101,4 @@ def _losses(
         + coefficients[..., 0]
         + np.einsum("rmd,md->rm", coefficients[..., 1:], x[held] - centre)
     )
-    return (fit - y[held]) ** 2
+    return np.minimum(abs(fit - y[held]), WORST * np.ptp(y[(kept > 0) | held])) ** 2

@@ -71,14 +71,12 @@ def find_basins(
         f"A traced call holds {raw} extrema before merging, and there are more. Raise the "
         f"capacity, which allows {RAW_PER_ROW} for each of its rows, or raise the bandwidth."
     )
-    return tuple(
-        Basins(
-            land, *found, constant(starts), order, refuse_if(unsort(labels, order), full, message)
-        )  # pyright: ignore
-        for land, (*found, labels, full) in zip(
-            lands, search(run, lands, starts, weights), strict=True
-        )
-    )
+    found = []
+    for land, side in zip(lands, search(run, lands, starts, weights), strict=True):
+        nodes, totals, passes, marks, labels, full = side
+        labels = refuse_if(unsort(labels, order), full, message)
+        found.append(Basins(land, nodes, totals, passes, marks, constant(starts), order, labels))
+    return tuple(found)
 
 
 def roughly(land: Landscape, starts: Array) -> Landscape:

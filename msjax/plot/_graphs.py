@@ -34,7 +34,7 @@ def signature(result: Signature | DensityDifference, ax: Axes | None = None) -> 
         (minima[: ms.min_count], style.MINIMA),
     ):
         style.marks(ax, nodes, kind | dict(marker="o"), 380 if few else 90)
-        for number, (x, y) in enumerate(nodes if few else ()):
+        for number, (x, y) in enumerate(nodes[: MOST_LABELS * few]):
             ax.text(
                 x,
                 y,

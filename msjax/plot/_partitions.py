@@ -68,7 +68,7 @@ def _draw(
     nodes = np.concatenate([points for points, _ in extrema])
     both, filled = np.concatenate([nodes, x[rows]]), False
     if d == 1:
-        line = np.linspace(*corners, 4 * PIXELS)
+        line = np.linspace(corners[0], corners[1], 4 * PIXELS)
         ax.plot(line, field(line), color="0.6", linewidth=1, zorder=1)
         places, titles = np.c_[both, field(both)], (names[0], "density" if field.sign > 0 else "f")
     elif d > 2 and columns is None:
@@ -84,7 +84,8 @@ def _draw(
 
     if not filled or len(x) <= style.MOST_POINTS / 4:
         strength = 1.0 if strength is None else strength[rows]
-        style.dots(ax, *places[len(nodes) :].T, result.labels[rows], strength)
+        across, up = places[len(nodes) :].T
+        style.dots(ax, across, up, result.labels[rows], strength)
     for part, (_, marker) in zip(
         np.split(places[: len(nodes)], [len(extrema[0][0])]), extrema, strict=False
     ):
@@ -97,7 +98,7 @@ def _draw(
 def _landscape(
     ax: Axes, result: Any, field: Field, corners: Array, pair: list[int], filled: bool
 ) -> None:
-    grid = np.stack(np.meshgrid(*np.linspace(*corners, PIXELS).T), axis=2)
+    grid = np.stack(np.meshgrid(*np.linspace(corners[0], corners[1], PIXELS).T), axis=2)
     flat, plane = grid.reshape(-1, 2), grid[..., pair].transpose(2, 0, 1)
     if filled:
         tints = 0.6 + 0.4 * style.colours(result.predict(flat)).reshape(PIXELS, PIXELS, 4)
