@@ -77,7 +77,7 @@ h, bias, noise = np.transpose(
     table(["h", "bias", "noise"], map(terms, np.geomspace(0.12, 0.48, size(5, 2))))
 )
 table(
-    ["slope in h of the bias (theory: 2)", "of the noise (at most −2)"],
+    ["slope in h of the bias (theory: 2)", "of the noise (theory: −2)"],
     [[slope(h, bias + 1e-9), slope(h, noise + 1e-9)]],
 )
 

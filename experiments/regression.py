@@ -8,10 +8,12 @@ from report import panels, save, size, slope, table
 import msjax
 
 RUNS, SIZES = size(3, 1), size([1000, 10_000, 100_000, 1_000_000], [1000, 3000])
-BOX = ([-1.0, -1.0], [4.2, 4.2])
+BOX = ([-2.0, -1.5], [4.6, 4.6])
 
 truth = msjax.field(lambda x: jnp.cos(x[0] + 0.2 * x[1]) + 1.3 * jnp.cos(x[1]), bounds=BOX)
-population = msjax.signature(truth)  # For uniform x, it is the population's regression.
+population = msjax.signature(
+    truth, persistence=0.02
+)  # For uniform x, it is the population's regression.
 new = np.random.default_rng(99).uniform(*BOX, (size(20_000, 500), 2))
 
 

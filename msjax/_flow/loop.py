@@ -70,11 +70,8 @@ def start_flows(
     across = zeros(d) if across is None else across.astype(float_type())
     radius, longest = ((zeros() + length).astype(float_type()) for length in (radius, longest))
     memory = Memory(zeros(d), zeros(d), zeros(), radius, longest, across)
-    heights = (
-        zeros(dtype=starts.dtype),
-        zeros(dtype=starts.dtype),
-        zeros(dtype=starts.dtype) - np.inf,
-    )
+    height = zeros(dtype=starts.dtype)
+    heights = height, height.copy(), height - np.inf
     counts = zeros(dtype=np.int32), zeros(dtype=np.int32)
     return Flows(starts.copy(), *heights, zeros(dtype=bool), *counts, memory, notes)
 

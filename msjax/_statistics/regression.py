@@ -19,10 +19,10 @@ from .._topology.complex import MorseSmale, capacities, find_sides, merged_compl
 from .least_squares import CellFit, fitted
 from .validation import choose
 
-# Cells follow the gradient, which needs more smoothing than the value. At the bandwidth that is
-# best for the value, sparse data make a staircase, whose cells predict worse and take far longer.
-SMOOTHER = 2.0
-LEAST_SPACINGS = 0.5  # Of σ n^(-1/d), the distance between neighbouring rows.
+# The factor on the "cv" bandwidth in 1, 2, ... dimensions. In few, more cells predict better. In
+# many, sparse rows make a staircase of the pilot, whose cells predict worse and take far longer.
+SMOOTHER = (0.7, 0.7, 1.0, 1.4, 2.0)
+LEAST_SPACINGS = 0.3  # Of σ n^(-1/d), the distance between neighbouring rows.
 MOST_SPREADS = 1.5  # Smoothed more, a column sends all flows to its two faces, on the least hint.
 ROOMY = 20  # Rows for each coefficient, past which cells that saw y hardly sway the ridge.
 
@@ -102,9 +102,9 @@ def morse_smale_regression(
     Args:
         x: a sample of shape (n, d), as an array, a list or a frame.
         y: one response for each row.
-        bandwidth: that of the pilot, as in `kernel_regression`. None means twice the
-            `"cv"` bandwidth, kept between σ n^(-1/d) / 2 and 1.5 σ: cells follow the
-            gradient, which needs more smoothing than the value.
+        bandwidth: that of the pilot, as in `kernel_regression`. None means the `"cv"`
+            bandwidth times a factor from 0.7 in the plane to 2 in five dimensions or more,
+            kept between 0.3 σ n^(-1/d) and 1.5 σ.
         weights: one for each row. Only their ratios matter.
         pilot: any field, in place of the kernel regression. Only a kernel regression on
             these rows can be fitted again in the folds; if another one has seen y, the
@@ -153,7 +153,7 @@ def _pilot_bandwidth(x: Array, y: Array, weights: Array) -> Float[Array, " d"]:
     xp, spans = namespace(x, y, weights), ranges(x, weights)
     n, d = (weights > 0).sum(), xp.maximum((spans.most > spans.least).sum(), 1)
     spread = by_rule("gradient", x, weights, spans) / rule_factor("gradient", weights, spans)
-    best = SMOOTHER * by_rule("cv", x, weights, spans, y)
+    best = take(xp.asarray(SMOOTHER), d - 1) * by_rule("cv", x, weights, spans, y)
     return constant(xp.clip(best, LEAST_SPACINGS * spread * n ** (-1 / d), MOST_SPREADS * spread))
 
 
@@ -166,19 +166,20 @@ def _chosen(
             "for example those that a direct call chose."
         )
 
-    def merged(sides: tuple[Basins, ...], level: Any = 0.0) -> MorseSmale:
-        return merged_complex(sides, x, np.float64(level), np.float64(1), (None, None))
+    def unmerged(sides: tuple[Basins, ...]) -> MorseSmale:
+        return merged_complex(sides, x, np.float64(0), np.float64(1), (None, None))
 
-    pilot: Any = sides[0].land.field
-    z, whole = pilot.frame.from_data(x), merged(sides, persistence or 0.0)
-    saw_y = isinstance(sides[0].land.field, KernelRegression) and pilot.points.shape == z.shape
-    saw_y = saw_y and np.allclose(take(z, pilot.order), pilot.points)
-    cramped = whole.sizes[whole.sizes < ROOMY * (x.shape[1] + 1)].sum() > len(x) / 2
+    whole = unmerged(sides)
+    pilot: Any = whole.field
+    saw_y = isinstance(whole.field, KernelRegression) and pilot.points.shape == x.shape
+    saw_y = saw_y and np.allclose(pilot.frame.from_data(take(x, pilot.order)), pilot.points)
+    sizes = whole.simplify(persistence or 0).sizes
+    cramped = sizes[sizes < ROOMY * (x.shape[1] + 1)].sum() > len(x) / 2
 
     def complex_from(kept: Array) -> MorseSmale:
         if not (saw_y and (persistence is None or cramped)):
             return whole
         refitted = pilot.reweighted(pilot.weights * (take(kept, pilot.order) > 0))
-        return merged(find_sides(refitted, None, x, None, Effort.DRAFT))
+        return unmerged(find_sides(refitted, None, x, None, Effort.DRAFT))
 
-    return tuple(map(np.float64, choose(complex_from, z, y, weights, persistence, ridge)))
+    return tuple(map(np.float64, choose(whole, complex_from, y, weights, persistence, ridge)))

@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from .._arrays.keys import first_of_run, scrambled, spatial_order
-from .._arrays.namespace import take, unsort
+from .._arrays.namespace import ratio, take, unsort
 from .._topology.basins import or_nearest
 from .._topology.complex import MorseSmale
 from .least_squares import design, on_plane, spreads, standardised
@@ -36,41 +36,51 @@ def folds(z: Float[np.ndarray, "n d"], weights: np.ndarray) -> Iterator[np.ndarr
 
 
 def choose(
+    whole: MorseSmale,
     complex_from: Callable[[np.ndarray], MorseSmale],
-    z: Float[np.ndarray, "n d"],
     y: Float[np.ndarray, " n"],
     weights: Float[np.ndarray, " n"],
     persistence: np.ndarray | None,
     ridge: np.ndarray | None,
 ) -> tuple[Any, Any]:
-    """Fill in what is None. `complex_from` labels all rows by a pilot from some weights."""
-    levels = PERSISTENCES if persistence is None else (float(persistence),)
-    ridges = np.array(RIDGES if ridge is None else [float(ridge)])
+    """Fill in what is None. `complex_from` labels all rows by a pilot from some weights.
+
+    Persistence is rough in a fold, so a level stands there for the number of extrema that it
+    leaves in the `whole` sample's complex.
+    """
+    levels = np.array(PERSISTENCES if persistence is None else [float(persistence)])
+    counts, first = np.unique((_drops(whole)[:, None] >= levels).sum(0), return_index=True)
+    levels, ridges = levels[first], np.array(RIDGES if ridge is None else [float(ridge)])
+    z = whole.field.frame.from_data(whole.points)
     (x, y), _, _ = standardised(z, y, weights)
-    penalty = spreads(x, weights)
-    penalties = np.maximum(ridges, LEAST_RIDGE)[:, None, None, None] * np.diag(
-        penalty + (penalty == 0)
-    )
-    losses, baseline, shares = [], [], []
-    for held in folds(z, weights):
+    penalty = np.diag(np.maximum(spreads(x, weights), LEAST_RIDGE**2))
+    penalties = np.maximum(ridges, LEAST_RIDGE)[:, None, None, None] * penalty
+
+    def gains_in(held: np.ndarray) -> Float[np.ndarray, "levels ridges held"]:
         kept = weights * ~held
         ms = complex_from(kept)
-        losses.append([])
-        for level in levels:
-            labels = _seen(ms, ms.simplify(level).labels, kept)
-            losses[-1].append(_losses(x, y, labels, kept, held, penalties))
-        baseline.append(_losses(x, y, np.zeros(len(y), int), kept, held, penalties[:1])[0])
-        shares.append(weights[held])
-    if not losses:
-        return PLANE if persistence is None else levels[0], ridges[-1]
+        cuts = np.r_[PLANE, _drops(ms) * (1 - 1e-6), 0]
+        cuts = cuts[np.where(levels > 0, np.minimum(counts, len(cuts) - 1), -1)]
+        labels = [_seen(ms, ms.simplify(cut).labels, kept) for cut in cuts]
+        plane = _losses(x, y, 0 * labels[0], kept, held, penalties[:1])
+        losses = np.stack([_losses(x, y, cells, kept, held, penalties) for cells in labels])
+        return (plane - losses) * weights[held]
 
-    shares = np.concatenate(shares)
-    gains = (np.concatenate(baseline) - np.concatenate(losses, axis=2)) * shares
-    totals = gains.sum(2)
-    best = tuple(np.argwhere(totals == totals.max())[-1])  # Of equals, the simplest.
-    gain = gains[best]
-    convincing = gain.sum() > MARGIN * gain.std() * len(gain) ** 0.5 + 1e-12 * shares.sum()
-    return levels[best[0]] if convincing or persistence is not None else PLANE, ridges[best[1]]
+    found = [*map(gains_in, folds(z, weights))]
+    if not found:
+        return PLANE if persistence is None else levels[0], ridges[-1]
+    gains = np.concatenate(found, axis=2)
+    level, best = np.unravel_index(gains.sum(2).argmax(), gains.shape[:2])
+    gain = gains[level, best]
+    convincing = gain.mean() > MARGIN * gain.std() / len(gain) ** 0.5 + 1e-12
+    return levels[level] if convincing or persistence is not None else PLANE, ridges[best]
+
+
+def _drops(ms: MorseSmale) -> Float[np.ndarray, " k"]:
+    """The finite persistences, from the greatest, as fractions of the range."""
+    drops = np.r_[ms.max_persistence, ms.min_persistence]
+    span = ms.max_values[:1].sum() - ms.min_values[:1].sum()
+    return -np.sort(-ratio(drops[np.isfinite(drops)], span))
 
 
 def _seen(ms: MorseSmale, labels: Int[np.ndarray, " n"], kept: np.ndarray) -> Int[np.ndarray, " n"]:
