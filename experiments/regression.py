@@ -4,6 +4,7 @@ import jax.numpy as jnp
 import numpy as np
 from curves import dense_boundary, hausdorff
 from report import panels, save, size, slope, table
+from scipy.spatial.distance import directed_hausdorff
 
 import msjax
 
@@ -11,14 +12,18 @@ RUNS, SIZES = size(3, 1), size([1000, 10_000, 100_000, 1_000_000], [1000, 3000])
 BOX = ([-2.0, -1.5], [4.6, 4.6])
 
 truth = msjax.field(lambda x: jnp.cos(x[0] + 0.2 * x[1]) + 1.3 * jnp.cos(x[1]), bounds=BOX)
-population = msjax.signature(
-    truth, persistence=0.02
-)  # For uniform x, it is the population's regression.
+# For uniform x, the population's regression is the signature.
+population = msjax.signature(truth, persistence=0.02)
 new = np.random.default_rng(99).uniform(*BOX, (size(20_000, 500), 2))
 
 
 def edges(ms):
     return np.concatenate([dense_boundary(ms, side) for side in ("descending", "ascending")])
+
+
+def inside(points):
+    """At least 1 from the faces, where kernel regression has a larger bias."""
+    return points[((points > np.add(BOX[0], 1)) & (points < np.subtract(BOX[1], 1))).all(1)]
 
 
 def errors(n, run):
@@ -27,14 +32,20 @@ def errors(n, run):
     y = truth(x) + 0.3 * random.normal(size=n)
     reg = msjax.morse_smale_regression(x, y, 0.8 * n ** (-1 / 8), persistence=0.02, ridge=0)
     misfit = np.sqrt(np.mean((reg.predict(new) - population.approximation(new)) ** 2))
-    return hausdorff(edges(reg.complex), edges(population.complex)), misfit
+    a, b = edges(reg.complex), edges(population.complex)
+    inner = max(directed_hausdorff(inside(p), q)[0] for p, q in ((a, b), (b, a)))
+    return hausdorff(a, b), inner, misfit
 
 
-names = ["Hausdorff error of the cells", "RMS distance from the population's fit"]
+names = [
+    "Hausdorff error of the cells",
+    "the same, away from the faces",
+    "RMS distance from the population's fit",
+]
 found = ([n, *np.median([errors(n, run) for run in range(RUNS)], 0)] for n in SIZES)
 columns = np.transpose(table(["n", *names], found))[1:]
 table(["slope in n", *names], [["theory: −1/4 for the cells", *(slope(SIZES, a) for a in columns)]])
-axes = panels(2)
+axes = panels(3)
 for ax, name, column in zip(axes, names, columns, strict=True):
     ax.loglog(SIZES, column, "o-")
     ax.loglog(SIZES, column[0] * (np.array(SIZES) / SIZES[0]) ** -0.25, "k--", linewidth=1)

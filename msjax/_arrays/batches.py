@@ -1,14 +1,11 @@
 """Run a compiled kernel over any number of rows, paying only for the rows that count."""
 
 import math
-import os
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 from typing import Any, NamedTuple
 
 import jax
-import jax.experimental
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
@@ -18,13 +15,10 @@ from . import progress
 from .devices import QUERIES, axis_size, on_each_device, tuning
 from .namespace import Array, float_type, namespace, scatter, select, take
 from .pytree import Pytree, static
+from .threads import available, in_threads
 
-CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 WORTH_A_THREAD = 6e-4  # Seconds of work. Less is over before another thread wakes.
 LARGEST_BATCH = 2**22  # Numbers in one call's rows, so that a high dimension means fewer rows.
-
-# JAX 0.8 moved this context manager.
-_precision: Any = vars(jax if hasattr(jax, "enable_x64") else jax.experimental)["enable_x64"]
 
 
 class _Layout(NamedTuple):
@@ -82,7 +76,7 @@ def map_rows(
         # Calls stay short, so that Ctrl-C and the progress bar get their turn.
         limit = min(size, stride * max(1, int(0.25 / (seconds_per_row * tile + 1e-9))))
         # The devices of a mesh must meet in the same order.
-        threads = min(CORES, tuning().threads) if mesh is None else 1
+        threads = available() if mesh is None else 1
         threads = min(threads, 1 + int(len(matrix) * seconds_per_row / WORTH_A_THREAD))
         result, out = _in_batches(program, matrix, size, limit, stride, threads)
     else:
@@ -137,31 +131,22 @@ def _in_batches(
     program: Callable[..., _Packed], matrix: Array, size: int, limit: int, stride: int, threads: int
 ) -> tuple[Array, _Layout]:
     """Call `program` on pieces of at most `limit` rows, each padded to `size`, on all cores."""
-    # Both settings belong to a thread, so each worker is told the caller's.
-    config: Any = jax.config
-    double, device = config.jax_enable_x64, config.jax_default_device
 
     def call(piece: Array) -> tuple[Array, _Layout]:
         padded = np.zeros((size, matrix.shape[1]), matrix.dtype)
         padded[: len(piece)] = piece
         padded[len(piece) : len(piece) + -len(piece) % stride] = piece[-1:]
-        with _precision(double), jax.default_device(device):
-            packed = program(padded, len(piece))
+        packed = program(padded, len(piece))
         return np.asarray(packed.matrix)[: len(piece)], packed.layout
 
     count = threads * math.ceil(len(matrix) / (threads * limit))
     step = stride * math.ceil(len(matrix) / (count * stride)) if count else 1
     pieces = [matrix[start : start + step] for start in range(0, max(len(matrix), 1), step)]
     results = []
-    for result in (_workers().map if len(pieces) > 1 and threads > 1 else map)(call, pieces):
+    for result in in_threads(call, pieces, "kernels") if threads > 1 else map(call, pieces):
         results.append(result)
         progress.advance()
     return np.concatenate([part for part, _ in results]), results[0][1]
-
-
-@cache
-def _workers() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(min(CORES, tuning().threads), thread_name_prefix="msjax")
 
 
 def capacity(n: int) -> int:

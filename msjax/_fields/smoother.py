@@ -20,7 +20,7 @@ from .._arrays.namespace import (
     take,
     unsort,
 )
-from .._inputs import Sample, as_bandwidth, as_choice, check_reach, is_exact
+from .._inputs import Sample, as_bandwidth, as_choice, check_memory, check_reach, is_exact
 from .._sums.gaussian_sum import Accuracy, GaussianSum, gaussian_sum
 from .._sums.moments import LogSum
 from .bandwidth import RULES, by_rule, ranges
@@ -88,6 +88,8 @@ def placed(
     """The attributes that every smoother has."""
     exact, mesh = is_exact(method), mesh and with_both_axes(mesh)
     values, columns = sample
+    remedy = "Pass a subsample, or distinct rows with their counts as weights."
+    check_memory(len(values) * (8 * values.shape[1] + 16), f"Working on `{name}`", remedy)
     spans = ranges(values, weights)
     if bandwidth is None:
         bandwidth = "gradient" if responses is None else "cv"

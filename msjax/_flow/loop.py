@@ -98,7 +98,8 @@ def follow(
     tolerance = epsilon() ** 0.5 if polish else DRAFT_TOLERANCE if draft else resolution() / 2
     step_error = step_error or min(STEP_ERROR[land.toward_mass] * land.effort.value, 0.1)
     settings = Settings(float(land.sign), step_error, any_index, land.field.frame.normals)
-    if most_steps is None and draft:
+    hurried = draft and most_steps is None
+    if hurried:
         most_steps = 1 if polish else DRAFT_STEPS
     elif most_steps is None:
         most_steps = 500 + 4 * xp.minimum((land.upper - land.lower).sum(), 1000)
@@ -109,7 +110,7 @@ def follow(
         moving = take(flows, rows)
         jet = evaluate(moving, real) if evaluate else land.field.jet(moving.position, real)
         moved, accepted, sound = _advance(land, settings, moving, jet, real, tolerance)
-        if draft:
+        if hurried:
             moved = moved._replace(converged=moved.converged | sound & (moved.steps >= most_steps))
         stop = moved.converged | ~sound | (moved.steps >= most_steps)
         if watch is not None:

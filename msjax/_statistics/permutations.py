@@ -24,6 +24,7 @@ from .._arrays.namespace import (
 from .._inputs import check_memory
 from .._sums.blocks import Points, cut, cut_points, scan, squared_distances
 
+MOST_ROWS = 2**24  # Counts of rows travel as float32.
 TIE = 200  # Roundings of a typical statistic, within which two count as equal.
 
 
@@ -53,6 +54,8 @@ def _contrast(in_x: Array, share: Array, real: Array) -> Array:
 def deal(key: PRNGKeyArray, in_x: Bool[Array, " n"], strata: Array, k: int, count: int) -> Deals:
     """Permute the samples within each of k strata, `count` times. Stratum -1 is left out."""
     xp, n = namespace(in_x, strata), len(in_x)
+    if n > MOST_ROWS:
+        raise ValueError(f"There are {n:,} rows, and the limit is {MOST_ROWS:,}. Pass a subsample.")
     check_memory(n * count / 3, "The permutations", "Lower `n_permutations`.")
     sizes, x_sizes = (
         scatter(xp.zeros(k, int), strata, 1, "add", (strata >= 0) & where) for where in (True, in_x)

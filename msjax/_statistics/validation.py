@@ -8,7 +8,7 @@ from jaxtyping import Float, Int
 
 from .._arrays.keys import first_of_run, scrambled, spatial_order
 from .._arrays.namespace import ratio, take, unsort
-from .._topology.basins import or_nearest
+from .._topology.basins import or_nearest, side_by_side
 from .._topology.complex import MorseSmale
 from .least_squares import design, on_plane, spreads, standardised
 
@@ -45,8 +45,8 @@ def choose(
 ) -> tuple[Any, Any]:
     """Fill in what is None. `complex_from` labels all rows by a pilot from some weights.
 
-    Persistence is rough in a fold, so a level stands there for the number of extrema that it
-    leaves in the `whole` sample's complex.
+    An extremum near a level may merge in the folds and not in the `whole` sample, so a level
+    stands for the number of extrema that it leaves there.
     """
     levels = np.array(PERSISTENCES if persistence is None else [float(persistence)])
     counts, first = np.unique((_drops(whole)[:, None] >= levels).sum(0), return_index=True)
@@ -66,7 +66,7 @@ def choose(
         losses = np.stack([_losses(x, y, cells, kept, held, penalties) for cells in labels])
         return (plane - losses) * weights[held]
 
-    found = [*map(gains_in, folds(z, weights))]
+    found = side_by_side(gains_in, [*folds(z, weights)], whole.field, z)
     if not found:
         return PLANE if persistence is None else levels[0], ridges[-1]
     gains = np.concatenate(found, axis=2)

@@ -10,6 +10,7 @@ from .._arrays.namespace import (
     Array,
     concatenate,
     in_blocks,
+    length,
     namespace,
     repeat,
     select,
@@ -17,9 +18,10 @@ from .._arrays.namespace import (
     take,
 )
 from .._flow.extrema import Extrema, group, identify
-from .._flow.landscape import Effort, Landscape
+from .._flow.landscape import Landscape
 from .._flow.loop import follow, resolution, start_flows
 from .chords import Landmarks, find_chords
+from .transport import unit
 
 TRIES = 2  # Searches for each pair of neighbouring basins.
 STRETCH = 4.0  # Or, in a thorough search, for each stretch of so many bandwidths between them.
@@ -63,9 +65,6 @@ def find_passes(
     jet = rough.field.jet(middles, real)
     near = real & (jet.reach < REMOTE) if rough.field.decays else real
     heights = rough.sign * rough.field.heights(jet)[0]
-    if rough.effort is Effort.DRAFT:  # The highest chord of each pair stands in for its pass.
-        rows, real = select(rank_among_equals(_pair(ends), heights, real) == 0)
-        return extrema, _lowest_points(rough, *take((a, b, ends, near), rows), real)
     rows, chosen = select(rank_among_equals(keys, heights, near) < TRIES)
     starts = (*take((middles, b - a), rows), chosen)
     if thorough:
@@ -101,12 +100,6 @@ def _pair(ends: Int[Array, "e 2"]) -> list[Array]:
     return [xp.minimum(*ends.T), xp.maximum(*ends.T)]
 
 
-def _unit(vectors: Array) -> tuple[Array, Array]:
-    xp = namespace(vectors)
-    length = xp.maximum(xp.sqrt(squared_norm(vectors)), 1e-30)
-    return vectors / length[:, None], length
-
-
 def saddles_near(
     rough: Landscape,
     extrema: Extrema,
@@ -117,8 +110,7 @@ def saddles_near(
 ) -> tuple[Extrema, Passes]:
     """The distinct saddles that searches find from the middles of chords."""
     xp = namespace(starts)
-    across, length = _unit(chords)
-    flows = start_flows(starts, across=across, radius=xp.maximum(length / 4, 0.25))
+    flows = start_flows(starts, across=unit(chords), radius=xp.maximum(length(chords) / 4, 0.25))
     for land, polish in ((rough, False), (rough.precise(), True)):
         flows = follow(land, flows, mask, polish=polish, most_steps=most_steps)
         mask = flows.converged & (flows.rising == 1)
@@ -153,4 +145,4 @@ def _lowest_points(
     left, right = in_blocks(bisect, (a.copy(), b.copy()), mask & near, a.shape[1] ** 2)
     heights, errors = rough.precise().heights((left + right) / 2, mask)
     heights = xp.where(xp.isnan(heights), -np.inf, heights)
-    return Passes(ends, (left + right) / 2, _unit(b - a)[0], heights, errors, mask & False, mask)
+    return Passes(ends, (left + right) / 2, unit(b - a), heights, errors, mask & False, mask)

@@ -53,7 +53,8 @@ def signature(result: Signature | DensityDifference, ax: Axes | None = None) -> 
         for kind in (style.MAXIMA, style.MINIMA)
     ]
     widest = f"cells; the steepest has slope {strengths.max():.2g}"
-    style.legend(ax, [*key, Line2D([], [], color="0.5", linewidth=5, label=widest)])
+    edge = Line2D([], [], color="0.5", linewidth=5, solid_capstyle="butt", label=widest)
+    style.legend(ax, [*key, edge])
     return ax
 
 
