@@ -37,14 +37,10 @@ def errors(n, run):
     return hausdorff(a, b), inner, misfit
 
 
-names = [
-    "Hausdorff error of the cells",
-    "the same, away from the faces",
-    "RMS distance from the population's fit",
-]
+names = ["Hausdorff error", "the same, away from the faces", "RMS error of the fit"]
 found = ([n, *np.median([errors(n, run) for run in range(RUNS)], 0)] for n in SIZES)
 columns = np.transpose(table(["n", *names], found))[1:]
-table(["slope in n", *names], [["theory: −1/4 for the cells", *(slope(SIZES, a) for a in columns)]])
+table(["slope in n", *names], [["theory: −1/4", *(slope(SIZES, a) for a in columns)]])
 axes = panels(3)
 for ax, name, column in zip(axes, names, columns, strict=True):
     ax.loglog(SIZES, column, "o-")

@@ -16,18 +16,19 @@ SHAPES = [(1000, 2), (10_000, 1), (10_000, 2), (100_000, 2), (10_000, 4), (500, 
 
 
 def functions(_):
-    """Seconds for a later call of every function, from small to large. `jit` runs at one size."""
+    """Seconds for a later call of every function, or for the first if that took over five."""
+
+    def seconds(name, inputs):
+        n, d = inputs.x.shape
+        if n > 10_000 and "test" in name or "jit" in name and (n, d) != (10_000, 2):
+            return ""
+        first = clock(function := job(name, inputs))[0]
+        return first if first > 5 else min(clock(function)[0] for _ in range(1 + (first < 2)))
+
     header("job", *(f"{n:,} × {d}" for n, d in SHAPES))
     samples = [Inputs(*shape) for shape in SHAPES]
     for name in JOBS:
-        wanted = [("jit" not in name or shape == (10_000, 2)) for shape in SHAPES]
-        row(
-            name,
-            *(
-                timed(job(name, a), 0.5)[1] if w else ""
-                for a, w in zip(samples, wanted, strict=True)
-            ),
-        )
+        row(name, *(seconds(name, inputs) for inputs in samples))
 
 
 def first_calls(_):
@@ -42,27 +43,32 @@ def first_calls(_):
 
 
 def density(_):
-    """From a sample to its density at every row. The FFT's grid grows until it is as accurate."""
-    header("sample", "msjax", "its error in log p", "KDEpy's FFT", "KeOps", "SciPy")
+    """From a sample to its density at every row, with the largest error in log p in brackets.
+
+    The FFT's grid grows until its error is 1e-3, which msjax promises, or stops falling.
+    """
+    header("sample", "msjax", "KDEpy's FFT", "KeOps", "SciPy")
     for n, d in [(10_000, 1), (10_000, 2), (1_000_000, 1), (1_000_000, 2)]:
         z = sample(n, d)
         z = (z - z.mean(0)) / msjax.select_bandwidth(z)
-        true = msjax.kde(z, 1.0, method="exact")(z[:3000])
-        _, ours, found = timed(lambda z=z: msjax.kde(z, 1.0)(z))
-        error, theirs = abs(np.log(found[:3000] / true)).max(), ["", "", ""]
+        true, cells = msjax.kde(z, 1.0, method="exact")(z[:3000]), ["", "", ""]
+
+        def measured(function, true=true):
+            _, seconds, found = timed(function, 0.5)
+            return seconds, abs(np.log(found[:3000] / true)).max()
+
+        best = (np.nan, np.inf)
         for nodes in 2 ** np.arange(7, 13 if d > 1 else 18) if find_spec("KDEpy") else ():
-            _, theirs[0], found = timed(partial(peers.fft_density, z, nodes), 0.5)
-            if abs(np.log(found[:3000] / true)).max() <= max(error, 1e-3):
+            new = measured(partial(peers.fft_density, z, nodes))
+            if best[1] <= 1e-3 or new[1] > 0.7 * best[1]:
                 break
+            best = new
+        if n <= 10_000 and find_spec("pykeops"):
+            cells[1] = timed(partial(peers.keops_moments, *[z.astype(np.float32)] * 2))[1]
         if n <= 10_000:
-            single = z.astype(np.float32)
-            theirs[1] = (
-                timed(partial(peers.keops_moments, single, single))[1]
-                if find_spec("pykeops")
-                else ""
-            )
-            theirs[2] = clock(lambda z=z: gaussian_kde(z.T)(z.T))[0]
-        row(f"{n:,} × {d}", ours, error, *theirs)
+            cells[2] = clock(lambda z=z: gaussian_kde(z.T)(z.T))[0]
+        ours = measured(lambda z=z: msjax.kde(z, 1.0)(z))
+        row(f"{n:,} × {d}", *("{:.2g} ({:.0e})".format(*a) for a in (ours, best)), *cells[1:])
 
 
 def regression(folder):

@@ -143,7 +143,7 @@ def _in_batches(
     step = stride * math.ceil(len(matrix) / (count * stride)) if count else 1
     pieces = [matrix[start : start + step] for start in range(0, max(len(matrix), 1), step)]
     results = []
-    for result in in_threads(call, pieces, "kernels") if threads > 1 else map(call, pieces):
+    for result in (in_threads if min(threads, len(pieces)) > 1 else map)(call, pieces):
         results.append(result)
         progress.advance()
     return np.concatenate([part for part, _ in results]), results[0][1]

@@ -1,8 +1,6 @@
-"""Host threads that see the caller's JAX settings and progress bar."""
+"""Host threads that see the caller's JAX settings."""
 
-import contextvars
 import os
-import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
@@ -25,23 +23,19 @@ def available() -> int:
     return min(CORES, tuning().threads)
 
 
-def in_threads(function: Callable[[Any], T], items: Sequence[Any], pool: str) -> Iterator[T]:
-    """`map`, on all cores. A worker that asks for its own `pool` does the work itself."""
-    name = f"msjax-{pool}"
-    if len(items) < 2 or available() < 2 or threading.current_thread().name.startswith(name):
-        return map(function, items)
+def in_threads(function: Callable[[Any], T], items: Sequence[Any]) -> Iterator[T]:
+    """`map`, on all cores."""
     # These settings belong to a thread, so each worker is told the caller's.
     config: Any = jax.config
     double, device = config.jax_enable_x64, config.jax_default_device
-    context = contextvars.copy_context()
 
     def call(item: Any) -> T:
         with _precision(double), jax.default_device(device):
-            return context.copy().run(function, item)
+            return function(item)
 
-    return _pool(name, available()).map(call, items)
+    return _pool(available()).map(call, items)
 
 
 @cache
-def _pool(name: str, threads: int) -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(threads, thread_name_prefix=name)
+def _pool(threads: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(threads, thread_name_prefix="msjax")

@@ -7,6 +7,7 @@ from jaxtyping import Float, Int
 
 from .._arrays import progress
 from .._arrays.namespace import Array, constant, for_call, is_traced, namespace, search, take
+from .._arrays.pytree import static
 from .._fields.bandwidth import by_rule, ranges, rule_factor
 from .._fields.field import Field, as_field
 from .._fields.regression import KernelRegression, kernel_regression
@@ -37,6 +38,8 @@ class MorseSmaleRegression(Result):
         complex: the pilot's complex, on the rows of x.
         pilot: the field that the cells come from.
         persistence, ridge: as given or chosen. A persistence of 2 stands for one plane.
+        y: the responses.
+        response: their name, if they came as a named series, and otherwise `"y"`.
     """
 
     complex: MorseSmale
@@ -44,6 +47,7 @@ class MorseSmaleRegression(Result):
     persistence: Float[Array, ""]
     ridge: Float[Array, ""]
     y: Float[Array, " n"]
+    response: Any = static()
 
     @property
     def pilot(self) -> Field:
@@ -126,6 +130,7 @@ def morse_smale_regression(
     persistence = None if persistence is None else as_number(persistence, "persistence", 0)
     ridge = None if ridge is None else as_number(ridge, "ridge", 0)
     values, columns = as_sample(x, "x")
+    response = getattr(y, "name", None) or "y"
     y, weights = as_response(y, len(values)), as_weights(weights, len(values))
     if pilot is None:
         bandwidth = _pilot_bandwidth(values, y, weights) if bandwidth is None else bandwidth
@@ -146,7 +151,7 @@ def morse_smale_regression(
     ms = merged_complex(sides, values, persistence, np.float64(1), limits)
     warn_unless(ms.converged)
     fit = fitted(values, y, ms.labels, max(len(ms.cells), 1), weights, ridge, columns)
-    return MorseSmaleRegression(ms, fit, persistence, ridge, y)
+    return MorseSmaleRegression(ms, fit, persistence, ridge, y, response)
 
 
 def _pilot_bandwidth(x: Array, y: Array, weights: Array) -> Float[Array, " d"]:

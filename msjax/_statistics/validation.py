@@ -8,7 +8,7 @@ from jaxtyping import Float, Int
 
 from .._arrays.keys import first_of_run, scrambled, spatial_order
 from .._arrays.namespace import ratio, take, unsort
-from .._topology.basins import or_nearest, side_by_side
+from .._topology.basins import or_nearest
 from .._topology.complex import MorseSmale
 from .least_squares import design, on_plane, spreads, standardised
 
@@ -66,7 +66,7 @@ def choose(
         losses = np.stack([_losses(x, y, cells, kept, held, penalties) for cells in labels])
         return (plane - losses) * weights[held]
 
-    found = side_by_side(gains_in, [*folds(z, weights)], whole.field, z)
+    found = [*map(gains_in, folds(z, weights))]
     if not found:
         return PLANE if persistence is None else levels[0], ridges[-1]
     gains = np.concatenate(found, axis=2)

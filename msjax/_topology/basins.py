@@ -1,9 +1,7 @@
 """One side of the complex, raw: the extrema that starts reach, and the passes between them."""
 
-from functools import partial
 from typing import Any
 
-import jax
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
@@ -21,8 +19,6 @@ from .._arrays.namespace import (
     unsort,
 )
 from .._arrays.pytree import Pytree
-from .._arrays.threads import in_threads
-from .._fields.field import Field
 from .._flow.extrema import Extrema, label_starts
 from .._flow.landscape import Effort, Landscape
 from .._flow.loop import resolution
@@ -33,7 +29,6 @@ from .neighbours import nearest, sites
 from .passes import Passes, find_passes
 
 RAW_ROWS, RAW_PER_ROW = 4096, 16  # A traced call holds max(4096, 16 × capacity) raw extrema.
-FEW_NUMBERS = 70_000  # In the starts. Such a job is short, so Ctrl-C leaves little running.
 MOST_EXTREMA = 2**24  # Kernels carry labels as float32.
 
 
@@ -70,8 +65,7 @@ def find_basins(
     def run(lands: tuple[Landscape, ...], starts: Array, weights: Array) -> list[Any]:
         rough = roughly(min(lands, key=lambda land: land.toward_mass), starts)
         sides = [rough if land.sign == rough.sign else rough.reversed() for land in lands]
-        find = partial(_find, starts=starts, weights=weights, raw=raw)
-        return side_by_side(find, sides, rough.field, starts)
+        return [_find(side, starts, weights, raw) for side in sides]
 
     message = (
         f"A traced call holds {raw} extrema before merging, and there are more. Raise the "
@@ -83,18 +77,6 @@ def find_basins(
         labels = refuse_if(unsort(labels, order), full, message)
         found.append(Basins(land, nodes, totals, passes, marks, constant(starts), order, labels))
     return tuple(found)
-
-
-def side_by_side(function: Any, items: list[Any], field: Field, starts: Array) -> list[Any]:
-    """Independent jobs on a few starts. Each alone would leave cores idle between its kernels."""
-    # The devices of a mesh must meet in the same order.
-    meshed = any(getattr(node, "mesh", None) for node in jax.tree.leaves(field, is_leaf=_has_mesh))
-    small = namespace(starts) is np and starts.size <= FEW_NUMBERS and not meshed
-    return list(in_threads(function, items, "jobs") if small else map(function, items))
-
-
-def _has_mesh(node: Any) -> bool:
-    return hasattr(node, "mesh")
 
 
 def roughly(land: Landscape, starts: Array) -> Landscape:

@@ -84,7 +84,7 @@ def regression(
         fitted = fit.at(x[rows], labels[rows])
         style.dots(ax, fitted, result.y[rows], labels[rows])
         ax.axline((result.y.mean(),) * 2, slope=1, color="0.2", linewidth=1)
-        style.name_axes(ax, "fitted", "observed")
+        style.name_axes(ax, f"fitted {result.response}", result.response)
         return ax
 
     style.dots(ax, x[rows, j], result.y[rows], labels[rows], 0.6)
@@ -98,6 +98,6 @@ def regression(
     if pilot.dimension == 1:
         line = np.linspace(x.min(), x.max(), 600)
         ax.plot(line, pilot(line), "--", color="0.2", linewidth=1, label="pilot")
-    style.name_axes(ax, column_names(fit.columns, pilot.dimension)[j], "y")
+    style.name_axes(ax, column_names(fit.columns, pilot.dimension)[j], result.response)
     style.legend(ax)
     return ax

@@ -78,6 +78,7 @@ def chosen(field: Field, columns: Any, count: int) -> list[int]:
 
 def name_axes(ax: Axes, x: Any, y: Any) -> None:
     """Names come from users, so a dollar sign stays a dollar sign."""
+    ax.locator_params(axis="x", nbins=7)
     ax.set_xlabel(str(x), parse_math=False, usetex=False)
     ax.set_ylabel(str(y), parse_math=False, usetex=False)
 
