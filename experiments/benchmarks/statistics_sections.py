@@ -1,5 +1,6 @@
 """The benchmarks of the other functions. Each takes the folder of real samples or None."""
 
+import signal
 from functools import partial
 from importlib.util import find_spec
 
@@ -12,6 +13,7 @@ from scipy.stats import gaussian_kde
 
 import msjax
 
+PATIENCE = 25  # Seconds.
 SHAPES = [(1000, 2), (10_000, 1), (10_000, 2), (100_000, 2), (10_000, 4), (500, 20)]
 
 
@@ -22,9 +24,17 @@ def functions(_):
         n, d = inputs.x.shape
         if n > 10_000 and "test" in name or "jit" in name and (n, d) != (10_000, 2):
             return ""
-        first = clock(function := job(name, inputs))[0]
+        function = job(name, inputs)
+        signal.alarm(PATIENCE)
+        try:
+            first = clock(function)[0]
+        except KeyboardInterrupt:
+            return f"over {PATIENCE}"
+        finally:
+            signal.alarm(0)
         return first if first > 5 else min(clock(function)[0] for _ in range(1 + (first < 2)))
 
+    signal.signal(signal.SIGALRM, signal.default_int_handler)
     header("job", *(f"{n:,} × {d}" for n, d in SHAPES))
     samples = [Inputs(*shape) for shape in SHAPES]
     for name in JOBS:
