@@ -123,7 +123,7 @@ def comparison(_):
     row("energy_test, 1,000 + 1,000 × 4", timed(partial(msjax.energy_test, x, y, key=KEY))[1], "")
     for name, peer in peers.ENERGY_TESTS.items():
         if find_spec(name):
-            peer(x[:20], y[:20])
+            peer(x[:8], y[:8])
             row(
                 f"the same by {name}",
                 min(clock(partial(peer, x, y))[0] for _ in range(3 if name == "numpy" else 1)),
@@ -146,12 +146,12 @@ x = sample(100_000, 2)
 def loss(x, h):
     c = msjax.mode_clustering(x, h, max_modes=16)
     return (c.modes**2).sum() + c.persistence[1]
-run = jax.jit({})
+run = {}
 result = timed(lambda: run(x, 0.5))[1]"""
-    (_, peak, gradient), (_, _, call) = (
-        in_new_process(code.format(f)) for f in ("jax.grad(loss, (0, 1))", "loss")
-    )
-    row("gradient by data and bandwidth, 100,000 × 2, `jit`", gradient, "the call", call, peak)
+    for how, name in (("jax.jit({})", "`jit`"), ("{}", "eager")):
+        runs = (how.format(f) for f in ("jax.grad(loss, (0, 1))", "loss"))
+        (_, peak, gradient), (_, _, call) = (in_new_process(code.format(run)) for run in runs)
+        row(f"gradient, 100,000 × 2, {name}", gradient, "the call", call, peak)
 
     x, hs = sample(1000, 2), np.linspace(0.5, 1.5, 64)
 

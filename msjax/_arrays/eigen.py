@@ -17,10 +17,11 @@ def eigenvectors(
     """Eigenvalues in no order, and their vectors as columns.
 
     A CPU's library takes one matrix at a time. Jacobi's rotations run across the matrices in
-    vector registers instead, which is ten times as fast.
+    vector registers instead, which is ten times as fast. In the plane, that saves less than
+    it takes to compile.
     """
     d = len(matrix)
-    if d > tuning().largest_jacobi:
+    if not 2 < d <= tuning().largest_jacobi:
         axes, values = lax.linalg.eigh(matrix.transpose(2, 0, 1), symmetrize_input=False)
         return values.T, axes.transpose(1, 2, 0)
 
@@ -29,14 +30,14 @@ def eigenvectors(
     shift = 1.25 * jnp.sqrt((matrix * matrix).sum((0, 1))) + 1e-18
     rows = jnp.pad(matrix / shift + np.eye(d)[..., None], ((0, d % 2), (0, 0), (0, 0)))
     half = len(rows) // 2
-    sweeps = 1 if d <= 2 else 2 + math.ceil(math.log2(d)) + (d > 4) + (matrix.dtype.itemsize > 4)
+    sweeps = 2 + math.ceil(math.log2(d)) + (d > 4) + (d > 8) + (matrix.dtype.itemsize > 4)
 
     # The angles are found a round ahead, so that they are not fused into each row's rotation.
     def round_(_: int, state: tuple[Array, ...]) -> tuple[Array, ...]:
         a, b, cos, sin = state
         a, b = cos * a - sin * b, sin * a + cos * b
-        if half > 1:  # As in a tournament, one stays and the others move round.
-            a, b = jnp.concatenate([a[:1], b[:1], a[1:-1]]), jnp.concatenate([b[1:], a[-1:]])
+        # As in a tournament, one stays and the others move round.
+        a, b = jnp.concatenate([a[:1], b[:1], a[1:-1]]), jnp.concatenate([b[1:], a[-1:]])
         return a, b, *_rotation(a, b)
 
     state = rows[:half], rows[half:], *_rotation(rows[:half], rows[half:])

@@ -24,7 +24,7 @@ def trace_curves(
     xp, (m, d) = namespace(starts), starts.shape
     mask = xp.ones(m, bool) if mask is None else mask
 
-    def watch(flows: Flows, accepted: Array) -> tuple[Flows, Array]:
+    def watch(flows: Flows, accepted: Array, _: Any) -> tuple[Flows, Array]:
         curve, size = flows.notes, flows.notes.seen.shape[1]
         slots = xp.arange(len(accepted)) * size + xp.minimum(curve.arc / curve.spacing, size - 1)
         slots = slots.astype(int)

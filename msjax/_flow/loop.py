@@ -46,8 +46,8 @@ class Flows(NamedTuple):
     notes: Any  # Whatever a watcher keeps for each flow.
 
 
-Watcher = Callable[[Flows, Array], tuple[Flows, Array]]
-"""Is shown flows after a step, and which began it on course. Says which may stop."""
+Watcher = Callable[[Flows, Array, Jet], tuple[Flows, Array]]
+"""Is shown flows after a step, which began it on course, and the jet there. Says which may stop."""
 
 
 def resolution() -> float:
@@ -114,7 +114,7 @@ def follow(
             moved = moved._replace(converged=moved.converged | sound & (moved.steps >= most_steps))
         stop = moved.converged | ~sound | (moved.steps >= most_steps)
         if watch is not None:
-            moved, enough = watch(moved, accepted & real)
+            moved, enough = watch(moved, accepted & real, jet)
             stop = stop | enough
         if xp is np:
             progress.advance(int(stop.sum()))

@@ -82,7 +82,7 @@ def first_notes(keys: UInt32[Array, "m lattices"]) -> Notes:
 
 
 def watch(
-    verdict: Int[Array, " size"], side: float, flows: Flows, accepted: Array
+    verdict: Int[Array, " size"], side: float, flows: Flows, accepted: Array, _: object
 ) -> tuple[Flows, Array]:
     """Remember where each flow is, and stop those that have joined a trail."""
     xp = namespace(accepted)

@@ -21,9 +21,9 @@ PROBES = 2048  # Rows at which the error in √p is taken.
 PILOT = 32  # Resamples in which a point must keep its label to count as sure.
 SIDES = (1.0, 0.35)  # Bandwidths. A cell is sure if its row that is nearest to another cluster is.
 FLOWS_PER_ROOT = 8  # Times √n: the unsure rows that flow by themselves, if cells of rows allow it.
-RAYS, KEPT_RAYS = 48, 16  # Points of the boundary from which to look both ways, and the worst ways.
+RAYS, KEPT_RAYS = 48, 12  # Points of the boundary from which to look both ways, and the worst ways.
 FIRST_RUNGS = 0.03 * 3.0 ** np.arange(6)  # Bandwidths along a ray.
-RUNGS = 1.15 ** np.arange(-2, 11)  # Times the distance that the pilot resamples reached.
+RUNGS = 1.2 ** np.arange(-1, 8)  # Times the distance that the pilot resamples reached.
 
 
 class Bootstrap(Result):
@@ -161,7 +161,7 @@ def _radius(copies: Resamples, alpha: Array) -> Float[Array, ""]:
     """A resample's boundary has moved at least as far as any point whose label it changes."""
     land, members = copies.side.basins.land, np.arange(copies.sets)
     planar = land.field.dimension <= 2
-    found = boundary_samples(copies.side, 512 if planar else RAYS, None)
+    found = boundary_samples(copies.side, 256 if planar else RAYS, None)
     if not len(found.points):
         return np.float64(np.inf)  # The clusters are too far apart for a boundary to be found.
     curve = sites(found.points, np.zeros(len(found.points), int))
@@ -177,7 +177,7 @@ def _radius(copies: Resamples, alpha: Array) -> Float[Array, ""]:
         flips = copies.flips(z, labels, members) & (labels >= 0)[:, None]
         return (flips * distance[:, None]).reshape(len(rays), len(rungs), -1).max(1)
 
-    rough = reach(np.arange(len(ways)), FIRST_RUNGS, members[:PILOT])
+    rough = reach(np.arange(len(ways)), FIRST_RUNGS, members[: PILOT // 2])
     worst = np.argsort(-(rough**2).sum(1), stable=True)[:KEPT_RAYS]
     start = max(np.quantile(rough.max(0), 0.75), FIRST_RUNGS[0] / 3)
     reached = reach(worst, start * RUNGS, members).max(0)

@@ -44,10 +44,8 @@ def walk(
     """Follow flows, or with `back` run against them to a face, and keep each least score."""
     xp, (m, d) = namespace(starts), starts.shape
 
-    def watch(flows: Flows, accepted: Array) -> tuple[Flows, Array]:
+    def watch(flows: Flows, accepted: Array, jet: Jet) -> tuple[Flows, Array]:
         old: Walk = flows.notes
-        real = accepted
-        jet = land.field.jet(old.here, real)
         jet = jet._replace(
             gradient=xp.nan_to_num(jet.gradient), curvature=xp.nan_to_num(jet.curvature)
         )
@@ -55,16 +53,16 @@ def walk(
         # Only the ratios of the growths matter. The floor keeps the matrix of full rank.
         growth = xp.exp(xp.maximum(old.time[:, None] * (rates - rates[:, -1:]), -4))
         matrix, score, witness = visit(old.here, jet, compose(axes, growth), old.matrix)
-        better = real[:, None] & (score < old.least)
+        better = accepted[:, None] & (score < old.least)
         rate = flows.memory.rate
         notes = Walk(
             flows.position,
             jet.curvature,
             xp.where(rate > 0, 1 / xp.where(rate > 0, rate, 1), 0),
-            xp.where(real[:, None, None], matrix, old.matrix),
+            xp.where(accepted[:, None, None], matrix, old.matrix),
             xp.where(better, score, old.least),
             xp.where(better[..., None], witness, old.witness),
-            old.checked + real,
+            old.checked + accepted,
         )
         return flows._replace(notes=notes), accepted & land.on_face(old.here) & back
 
