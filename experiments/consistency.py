@@ -92,7 +92,6 @@ axes[2].loglog(h, bias + 1e-9, "o-", label="bias")
 axes[2].loglog(h, noise + 1e-9, "s-", label="noise")
 axes[2].set(xlabel="h, at n = 100,000 and d = 2", ylabel="Hausdorff error")
 axes[2].set_xticks(h, [f"{a:.2f}" for a in h])
-axes[2].tick_params(which="minor", labelbottom=False)
 for ax in axes[::2]:
     ax.legend(frameon=False)
 save(axes)

@@ -45,6 +45,8 @@ def panels(count, width=4.0, **options):
 
 
 def save(axes):
+    for ax in axes:
+        ax.tick_params(axis="x", which="minor", labelbottom=False)
     axes[0].figure.savefig(stem.with_suffix(".png"), dpi=110)
 
 

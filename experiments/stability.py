@@ -48,6 +48,8 @@ h_min, moved = np.transpose(flat)
 right.loglog(h_min, moved, "o", label="descending, ε = 0.02")
 right.loglog(h_min, 0.02 / h_min, "k--", linewidth=1, label="ε / H_min")
 right.set(xlabel="H_min")
+for ax, ticks in ((left, epsilons), (right, h_min)):
+    ax.set_xticks(ticks, [f"{tick:.2g}" for tick in ticks])
 for ax in axes:
     ax.legend(frameon=False)
 save(axes)

@@ -133,3 +133,18 @@ def test_jit_gives_the_direct_tests(blobs):
     )
     difference = jax.eval_shape(lambda x: msjax.density_difference(x, y, key=key, max_extrema=4), x)
     assert (split.cell_p_values.shape, difference.positive.shape) == ((8,), (16,))
+
+
+def test_vmap_gives_a_loop_of_fits_and_traces_through_signatures(blobs):
+    ys, labels = np.sin(np.arange(1, 4)[:, None] * blobs[:, 0]), np.arange(400) % 2
+    found = jax.vmap(lambda y: msjax.fit_cells(blobs, y, labels).slopes)(ys)
+    np.testing.assert_allclose(
+        found, [msjax.fit_cells(blobs, y, labels).slopes for y in ys], atol=1e-5
+    )
+
+    def strengths(y):
+        return msjax.signature(
+            msjax.kernel_regression(blobs, y, 0.3), blobs, max_extrema=3
+        ).strengths
+
+    assert jax.eval_shape(jax.vmap(strengths), ys).shape == (3, 9)

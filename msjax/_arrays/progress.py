@@ -16,7 +16,8 @@ _bar: ContextVar[Any] = ContextVar("bar", default=None)
 @contextmanager
 def reporting(description: str) -> Iterator[None]:
     """Show the work announced within."""
-    disable = False if "ipykernel" in sys.modules else None  # None: unless in a terminal.
+    in_notebook = type(sys.stderr).__module__.startswith("ipykernel")
+    disable = False if in_notebook else None  # None: unless in a terminal.
     options: dict[str, Any] = dict(delay=DELAY, disable=disable, leave=False, miniters=0)
     with tqdm(desc=description, total=0, unit=" flows", unit_scale=True, **options) as bar:
         token = _bar.set(None if bar.disable else bar)

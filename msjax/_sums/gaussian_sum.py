@@ -16,7 +16,7 @@ from .._arrays.keys import first_of_run
 from .._arrays.namespace import Array, epsilon, namespace, scatter, select, take
 from .._arrays.pytree import Pytree, static
 from . import pairs
-from .grid import Grid, build_grid, read_grid
+from .grid import Grid, build_grid, coarsest_step, read_grid
 from .moments import LogSum, factors
 from .tiles import Tiles, cut_into_tiles, split
 
@@ -37,7 +37,6 @@ NODES = {
     4: {143_360: 48, 358_400: 56, math.inf: 72},
 }
 MOST_NODES = {1: 4096, 2: 2048, 3: 256, 4: 72}
-USUAL_STEP = 0.5  # Bandwidths between nodes, on a grid that is as coarse as flows allow.
 LEAST_DRAW = 1e-3  # A row that is not drawn keeps this weight, so that the bounds on tiles hold.
 FEWEST_FOR_GRID = 3584  # Rows. Below this a grid saves less than it takes to compile.
 
@@ -66,9 +65,10 @@ class GaussianSum(Pytree):
             return plain
         nodes = next(nodes for size, nodes in NODES[d].items() if self.size <= 1.01 * size)
         # The grid follows the bandwidth, in few sizes, since each is compiled.
-        if d > 2 and 0 < 1.25 * self.extent <= nodes // 2 * USUAL_STEP:
+        needed = 4 + self.extent / coarsest_step(d, accuracy.value)
+        if d > 2 and self.extent and 1.2 * needed <= nodes // 2:
             nodes //= 2
-        while nodes * USUAL_STEP < self.extent and nodes < MOST_NODES[d]:
+        while nodes < needed and nodes < MOST_NODES[d]:
             nodes = min(2 * nodes if d < 3 else nodes * 3 // 2, MOST_NODES[d])
         building = (nodes**d + self.size * 4**d / 8) / rates.cells_per_second + 0.005
         # A sample fills about half of its padded size, and half of the tiles are skipped.

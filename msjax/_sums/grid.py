@@ -9,7 +9,7 @@ from jax import lax
 from jaxtyping import Bool, Float, Int
 
 from .._arrays.devices import on_each_device, sum_over_sample
-from .._arrays.namespace import Array
+from .._arrays.namespace import Array, namespace
 from .._arrays.pytree import Pytree
 from .moments import LogSum, factors, from_moments
 from .tiles import Tiles
@@ -34,12 +34,16 @@ def _error(step: Array, second_moment: Array) -> Array:
     return 4 * (step / (2 * np.pi)) ** 4 * (3 + second_moment**2)
 
 
+def coarsest_step(d: int, tolerance: Array) -> Array:
+    step = (0.4 * tolerance / (d * _error(1.0, 1.0))) ** 0.25
+    return namespace(step).minimum(step, 0.6)
+
+
 @partial(jax.jit, static_argnames="nodes")
 def build_grid(tiles: Tiles, nodes: int, tolerance: float) -> Grid:
     """A grid over as much of the sample as `nodes` a side can cover within `tolerance`."""
     d = tiles.lower.shape[1]
-    coarsest = jnp.minimum((0.4 * tolerance / (d * _error(1.0, 1.0))) ** 0.25, 0.6)
-    origin, step = _window(tiles, nodes, coarsest)
+    origin, step = _window(tiles, nodes, coarsest_step(d, tolerance))
     values, left_out = on_each_device(partial(_spread, nodes), tiles.mesh)(tiles, origin, step)
     # The two splines add a variance and a fourth cumulant, which the kernel takes back.
     for delta in step:
