@@ -17,11 +17,17 @@ def eigenvectors(
     """Eigenvalues in no order, and their vectors as columns.
 
     A CPU's library takes one matrix at a time. Jacobi's rotations run across the matrices in
-    vector registers instead, which is ten times as fast. In the plane, that saves less than
-    it takes to compile.
+    vector registers instead, which is ten times as fast. In the plane, one rotation is exact.
     """
     d = len(matrix)
-    if not 2 < d <= tuning().largest_jacobi:
+    if d == 2:
+        (a, b), (_, c) = matrix
+        cos, sin = _turn(b, (c - a) / 2)
+        values = jnp.stack([a - b * sin / cos, c + b * sin / cos])
+        return values, jnp.stack([jnp.stack([cos, sin]), jnp.stack([-sin, cos])])
+    if d == 1:
+        return matrix[0], jnp.ones_like(matrix)
+    if d > tuning().largest_jacobi:
         axes, values = lax.linalg.eigh(matrix.transpose(2, 0, 1), symmetrize_input=False)
         return values.T, axes.transpose(1, 2, 0)
 
@@ -49,6 +55,11 @@ def eigenvectors(
 def _rotation(a: Array, b: Array) -> tuple[Array, Array]:
     """The cosine and sine of the least turn that makes each a orthogonal to its b."""
     dot, gap = (a * b).sum(1, keepdims=True), ((b - a) * (b + a)).sum(1, keepdims=True) / 2
+    return _turn(dot, gap)
+
+
+def _turn(dot: Array, gap: Array) -> tuple[Array, Array]:
+    """The least turn that makes [[-gap, dot], [dot, gap]] diagonal."""
     tan = dot / (gap + jnp.where(gap < 0, -1, 1) * (jnp.sqrt(gap * gap + dot * dot) + 1e-18))
     cos = lax.rsqrt(1 + tan * tan)
     return cos, cos * tan

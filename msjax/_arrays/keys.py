@@ -1,5 +1,7 @@
 """Integer keys for points: an order in space, hashed lattice cells, and equal keys."""
 
+from functools import cache
+
 import numpy as np
 from jaxtyping import Bool, Float, Int, UInt32
 
@@ -68,15 +70,19 @@ def mix(key: UInt32[Array, " n"]) -> UInt32[Array, " n"]:
     return key ^ key >> 16
 
 
-def cell_keys(points: Float[Array, "n d"], side: Array, lattice: Array = 0) -> UInt32[Array, " n"]:
+def cell_keys(points: Float[Array, "n d"], side: Array, lattice: Array = 0) -> UInt32[Array, "... n"]:
     """A hash of the cell that holds each point. Lattices with other numbers are shifted."""
-    xp = namespace(points)
-    multipliers = mix(np.arange(1, points.shape[1] + 1, dtype=np.uint32)) | np.uint32(1)
-    cells = xp.floor(points * (1 / side) + (0.12 + 0.335 * lattice)).astype(int).astype(np.uint32)
-    key = xp.full(len(points), 1_000_003 * (1 + lattice), np.uint32)
-    for multiplier, column in zip(multipliers, cells.T, strict=True):
-        key = (key ^ key >> 15) * multiplier + column
+    xp = namespace(points, lattice)
+    shift, key = 0.12 + 0.335 * lattice, xp.asarray(1_000_003 * (1 + lattice), np.uint32)
+    for multiplier, column in zip(_multipliers(points.shape[1]), points.T, strict=True):
+        cells = xp.floor(column * (1 / side) + shift).astype(int).astype(np.uint32)
+        key = xp.multiply(key ^ key >> 15, multiplier) + cells
     return mix(key)
+
+
+@cache
+def _multipliers(d: int) -> UInt32[np.ndarray, " d"]:
+    return mix(np.arange(1, d + 1, dtype=np.uint32)) | np.uint32(1)
 
 
 def table_size(entries: int) -> int:

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
+from itertools import chain
 from typing import Any, TypeVar
 
 import jax
@@ -33,7 +34,11 @@ def in_threads(function: Callable[[Any], T], items: Sequence[Any]) -> Iterator[T
         with _precision(double), jax.default_device(device):
             return function(item)
 
-    return _pool(available()).map(call, items)
+    if len(items) > available():
+        return _pool(available()).map(call, items)
+    # The caller takes a share, which spares waking one thread and then the caller.
+    others = _pool(available()).map(call, items[1:])
+    return chain([function(items[0])], others)
 
 
 @cache

@@ -92,21 +92,21 @@ def label_starts(
     xp, n = namespace(starts), len(starts)
     everyone, side = xp.arange(n), trails.cell_side(*starts.shape)
     first = first_of_run(starts)  # Equal starts flow once, so that no pile is split.
-    distinct = first == everyone
+    distinct, converging = first == everyone, rough.toward_mass > 0
     waves, count = (xp.zeros(n, np.int8), 1) if rough.exact else _waves(distinct)
 
     def wave(number: Array, state: _Search) -> _Search:
         rows, real = select(distinct & (waves == number))
-        keys, verdict = (
-            trails.keys_at(take(starts, rows), side),
-            trails.verdicts(state.trails, rough.toward_mass > 0),
-        )
+        keys = trails.keys_at(take(starts, rows), side)
+        verdict = trails.verdicts(state.trails, converging)
         adopted = trails.adopt(verdict, keys)
         labels = scatter(state.labels, rows, adopted)
 
         left, real = select(real & (adopted < 0))
         rows = xp.where(real, take(rows, left), n)
-        flows = start_flows(take(starts, rows), trails.first_notes(take(keys, left)))
+        # Nobody follows the last wave, which a direct call can tell.
+        length = 2 if xp is np and number == count - 1 else trails.LENGTH[converging]
+        flows = start_flows(take(starts, rows), trails.first_notes(take(keys, left), length))
         watch = None if rough.exact else partial(trails.watch, verdict, side)
         flows = follow(rough, flows, real, watch=watch)
 

@@ -21,7 +21,7 @@ from .._arrays.namespace import Array, epsilon
 from .landscape import pressed_faces, touching_distance
 
 ERROR_ALONG = 0.02  # An error along the path only changes the timing, and may always be this large.
-FAR = 8.0  # Past this reach, the error allowed grows with it.
+FAR = 8.0  # The error allowed across the path grows with the reach; past this, also along it.
 WORST = 4.0  # A step whose correction is this many times too large is taken back.
 SAFETY = 0.9  # Of the radius that would just meet the error, so that few steps are taken back.
 LOG_TIMES = (-20.0, 20.0)  # The range of log τ, with the largest derivative scaled to 1.
@@ -87,7 +87,8 @@ def step(
     correction = jnp.where(checked, surprise / jnp.maximum(damping, 1e-30), 0)
     came = _into(axes, memory.last)
     aside = _aside(correction, came)
-    excess = jnp.maximum(aside / error, _length(correction) / jnp.maximum(ERROR_ALONG, error))
+    allowed = jnp.minimum(error * jnp.minimum(reach, FAR), jnp.maximum(error, ERROR_ALONG))
+    excess = jnp.maximum(aside / allowed, _length(correction) / jnp.maximum(ERROR_ALONG, error))
     excess = excess / jnp.maximum(1, reach / FAR)
     accepted = ~(excess > WORST)
     radius = jnp.minimum(_next_radius(memory, excess), jnp.minimum(reach, memory.longest))
@@ -116,7 +117,7 @@ def step(
     room = jnp.maximum(below + shifted, 0), jnp.maximum(above - shifted, 0)
     # Going a little too far, and being clipped, is how a point lands exactly on a face.
     slack = 2 * jnp.minimum(error, ERROR_ALONG) if normals is None else error / 4
-    time = _longest_time(pull, turned, radius, facing, room, slack)
+    time = _longest_time(pull, turned, 1 / size, radius, facing, room, slack)
     stride = _travel(pull, turned, time)
     remaining = _length(_travel(pull, turned, np.exp(LOG_TIMES[1]))) + _length(correction)
 
@@ -203,9 +204,15 @@ def _travel(pull: Array, rates: Array, time: Array) -> Array:
 
 
 def _longest_time(
-    pull: Array, rates: Array, radius: Array, facing: Array, room: tuple[Array, Array], slack: Array
+    pull: Array,
+    rates: Array,
+    unit_rate: Array,
+    radius: Array,
+    facing: Array,
+    room: tuple[Array, Array],
+    slack: Array,
 ) -> Array:
-    start, stop = LOG_TIMES
+    (start, stop), stiffness = LOG_TIMES, 2 * jnp.maximum(abs(rates), unit_rate)
 
     def halve(i: Array, best: Array) -> Array:
         trial = best + (stop - start) * jnp.exp2(-1.0 - i)
@@ -213,6 +220,8 @@ def _longest_time(
         length, offset = _length(stride), _out_of(facing, stride)
         beyond = jnp.maximum(-offset - room[0], offset - room[1]).max(0)
         fits = (length <= radius) & (beyond <= slack * length + touching_distance())
-        return jnp.where(fits, trial, best)
+        # A long step that changes the slope by half can hop an extremum, and look right by chance.
+        steady = (length <= 1) | ((stride * (stiffness * stride - pull)).sum(0) <= 0)
+        return jnp.where(fits & steady, trial, best)
 
     return jnp.exp(lax.fori_loop(0, BISECTIONS, halve, jnp.full_like(radius, start)))

@@ -15,7 +15,7 @@ from .._arrays.namespace import Array, namespace, scatter, select, squared_norm,
 from .loop import Flows
 
 LATTICES = 3
-LENGTH = 6  # Positions that each flow remembers.
+LENGTH = {True: 6, False: 24}  # Cells that a flow remembers, if flows converge and if they fan out.
 # Stamps that a cell needs. Flows that fan out can run beside a boundary for a long way,
 # with a chance to adopt the wrong label at every step, so they need more.
 WITNESSES = {True: 2, False: 6}
@@ -39,6 +39,7 @@ class Trails(NamedTuple):
 
 class Notes(NamedTuple):
     keys: UInt32[Array, "m length lattices"]
+    moves: Int[Array, " m"]  # How often it has entered a new cell.
     adopted: Int[Array, " m"]
 
 
@@ -51,8 +52,7 @@ def no_trails(starts: Float[Array, "n d"]) -> Trails:
 
 
 def keys_at(z: Float[Array, "m d"], side: float) -> UInt32[Array, "m lattices"]:
-    keys = [cell_keys(z, side, k) for k in range(LATTICES)]
-    return namespace(z).stack(keys, axis=1)
+    return cell_keys(z, side, np.arange(LATTICES)[:, None]).T
 
 
 def _slots(trails: Trails, keys: Array) -> tuple[Array, Array]:
@@ -76,9 +76,10 @@ def adopt(verdict: Int[Array, " size"], keys: UInt32[Array, "m lattices"]) -> In
     return xp.where(agreed, labels[0], NOBODY)
 
 
-def first_notes(keys: UInt32[Array, "m lattices"]) -> Notes:
+def first_notes(keys: UInt32[Array, "m lattices"], length: int) -> Notes:
     xp = namespace(keys)
-    return Notes(xp.repeat(keys[:, None], LENGTH, axis=1), xp.full(len(keys), NOBODY))
+    nobody = xp.full(len(keys), NOBODY)
+    return Notes(xp.repeat(keys[:, None], length, axis=1), nobody + 1, nobody)
 
 
 def watch(
@@ -89,25 +90,33 @@ def watch(
     keys = keys_at(flows.position, side)
     short = squared_norm(flows.memory.last) <= (1.01 * LONGEST_STEP) ** 2
     adopted = xp.where(accepted & short & ~flows.converged, adopt(verdict, keys), NOBODY)
-    # The start is kept. After the first few steps, each new position replaces an old one.
-    column = 1 + (flows.steps - 1) % (LENGTH - 1)
-    cells = xp.arange(len(keys)) * LENGTH + column
-    remembered = scatter(flows.notes.keys.reshape(-1, LATTICES), cells, keys, where=short)
-    return flows._replace(
-        notes=Notes(remembered.reshape(-1, LENGTH, LATTICES), adopted)
-    ), adopted >= 0
+    # The start is kept. Once the trail is full, each new cell replaces an old one.
+    trail, moves, _ = flows.notes
+    first, cells = xp.arange(len(keys)) * trail.shape[1], trail.reshape(-1, LATTICES)
+
+    def row(moves: Array) -> Array:
+        return first + xp.minimum(moves, 1 + (moves - 1) % (trail.shape[1] - 1))
+
+    differs = take(cells, row(moves)) != keys
+    moved = short & (differs[:, 0] | differs[:, 1] | differs[:, 2])
+    cells = scatter(cells, row(moves + moved), keys, where=moved)
+    notes = Notes(cells.reshape(trail.shape), moves + moved, adopted)
+    return flows._replace(notes=notes), adopted >= 0
 
 
 def stamp(
     trails: Trails, flows: Flows, labels: Int[Array, " m"], real: Bool[Array, " m"]
 ) -> Trails:
     """Add finished flows. Each counts once for a cell that it stayed in."""
-    xp, keys = namespace(real), flows.notes.keys
+    # All waves before the last make up a fifth of the starts.
+    rows, real = select(real & (labels >= 0), len(real) // 4 + 8)
+    xp, (keys, labels) = namespace(real), take((flows.notes.keys, labels), rows)
+    length = keys.shape[1]
     moved_on = (keys != xp.roll(keys, 1, axis=1)) & (keys != keys[:, :1])
-    fresh = (moved_on | (xp.arange(LENGTH) == 0)[:, None]) & (real & (labels >= 0))[:, None, None]
+    fresh = (moved_on | (xp.arange(length) == 0)[:, None]) & real[:, None, None]
     entries, valid = select(fresh.ravel())
     slots, masks = _slots(trails, take(keys.ravel(), entries))
-    stamps = take(labels, entries // (LENGTH * LATTICES)).astype(np.int32) ^ masks
+    stamps = take(labels, entries // (length * LATTICES)).astype(np.int32) ^ masks
     return Trails(
         scatter(trails.least, slots, stamps, "min", valid),
         scatter(trails.most, slots, stamps, "max", valid),

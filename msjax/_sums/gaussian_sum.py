@@ -25,6 +25,7 @@ class Accuracy(enum.Enum):
     """The error allowed in the log of a sum, for a lone source in the worst place."""
 
     FLOW = 1e-2  # Enough to tell which way a point goes. Typical errors are 100 times less.
+    TAILS = 1.2e-2  # The same for flows that leave the data, where only a fine grid is that good.
     VALUE = 7e-4
     ROUNDING = 0.0
 
@@ -37,6 +38,7 @@ NODES = {
     4: {143_360: 48, 358_400: 56, math.inf: 72},
 }
 MOST_NODES = {1: 4096, 2: 2048, 3: 256, 4: 72}
+FINER = 3  # A grid that is to serve the tails has so many times the nodes a side, if it may.
 LEAST_DRAW = 1e-3  # A row that is not drawn keeps this weight, so that the bounds on tiles hold.
 FEWEST_FOR_GRID = 3584  # Rows. Below this a grid saves less than it takes to compile.
 
@@ -66,6 +68,8 @@ class GaussianSum(Pytree):
         nodes = next(nodes for size, nodes in NODES[d].items() if self.size <= 1.01 * size)
         # The grid follows the bandwidth, in few sizes, since each is compiled.
         needed = 4 + self.extent / coarsest_step(d, accuracy.value)
+        if accuracy is Accuracy.TAILS:
+            needed *= FINER
         if d > 2 and self.extent and 1.2 * needed <= nodes // 2:
             nodes //= 2
         while nodes < needed and nodes < MOST_NODES[d]:

@@ -1,5 +1,6 @@
 """What a Gaussian sum returns, and how its moments are laid out."""
 
+from functools import cache
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
@@ -25,6 +26,7 @@ class LogSum(NamedTuple):
         return LogSum(*kept, mean=self.mean and self.mean.up_to(order))
 
 
+@cache
 def factors(d: int, order: int) -> tuple[Int[np.ndarray, " k"], Int[np.ndarray, " k"]]:
     """Moment k is the mean of y[i[k]] y[j[k]], for y = (1, x - z). The first d + 1 have i = 0."""
     i, j = np.triu_indices(d + 1)

@@ -30,6 +30,7 @@ from .passes import Passes, find_passes
 
 RAW_ROWS, RAW_PER_ROW = 4096, 16  # A traced call holds max(4096, 16 × capacity) raw extrema.
 MOST_EXTREMA = 2**24  # Kernels carry labels as float32.
+FLOW_COST = {1: 1, 0: 8, -1: 32}  # Flows that do not run toward a density's mass are longer.
 
 
 class Basins(Pytree):
@@ -80,12 +81,9 @@ def find_basins(
 
 
 def roughly(land: Landscape, starts: Array) -> Landscape:
-    """Trails leave about one evaluation for each start, and fewer as they grow denser.
-
-    Flows that do not run toward a density's mass are longer, and share less.
-    """
-    evaluations = min(6 * len(starts), 4000 + len(starts))
-    return land.tuned(evaluations * (1 if land.toward_mass > 0 else 8), Accuracy.FLOW)
+    """Trails leave about one evaluation for each start, and fewer as they grow denser."""
+    evaluations = min(6 * len(starts), 4000 + len(starts)) * FLOW_COST[land.toward_mass]
+    return land.tuned(evaluations, Accuracy.TAILS if land.toward_mass < 0 else Accuracy.FLOW)
 
 
 def _find(rough: Landscape, starts: Array, weights: Array, raw: int) -> tuple[Any, ...]:

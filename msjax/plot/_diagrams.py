@@ -39,7 +39,7 @@ def persistence(result: Clustering | MorseSmale | Bootstrap, ax: Axes | None = N
     if isinstance(result, Bootstrap):
         ax.fill_between(span, span, span + result.threshold, color="0.87", label="not significant")
     for values, drops, marker in kinds:
-        points = np.c_[np.clip(values + drops, *span), values]
+        points = np.c_[np.clip(values + drops, span[0], span[1]), values]
         style.marks(ax, points[1:], marker)
         hollow = dict(color="white", edgecolors=marker["color"], label=None)
         style.marks(

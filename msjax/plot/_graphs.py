@@ -79,7 +79,7 @@ def difference(result: DensityDifference, ax: Axes | None = None) -> Axes:
     for cell in np.argsort(-radii):
         centre, radius = tuple(places[cell]), radii[cell]
         ax.add_patch(Circle(centre, radius, facecolor=style.NEITHER, zorder=2))
-        turns = 90 + 360 * np.array([-result.positive[cell], 0, result.negative[cell]])
+        turns = [90 - 360 * result.positive[cell], 90.0, 90 + 360 * result.negative[cell]]
         for start, stop, colour in zip(turns, turns[1:], (style.HIGHER, style.LOWER), strict=False):
             if stop > start:
                 ax.add_patch(Wedge(centre, radius, start, stop, facecolor=colour, zorder=2))
