@@ -3,6 +3,7 @@
 import dataclasses
 import enum
 import math
+from typing import Any
 
 import jax
 import numpy as np
@@ -16,7 +17,7 @@ from .._arrays.keys import first_of_run
 from .._arrays.namespace import Array, epsilon, namespace, scatter, select, take
 from .._arrays.pytree import Pytree, static
 from . import pairs
-from .grid import Grid, build_grid, coarsest_step, read_grid
+from .grid import Grid, build_grid, coarsest_step, grid_kernel
 from .moments import LogSum, factors
 from .tiles import Tiles, cut_into_tiles, split
 
@@ -97,9 +98,10 @@ class GaussianSum(Pytree):
         """
         if self.grid is None:
             return self._by_tiles(points, mask, order, members)
-        tile = self.tiles.tuning.rows
-        rough, good = map_rows(read_grid, self.grid, split(points), mask, tile=tile)
-        rough = rough.up_to(order)
+        # Only flows ask for order 2. Other orders come all at once, and suit larger batches.
+        rates, kernel = self.tiles.tuning, grid_kernel(order)
+        sizes: Any = dict(tile=rates.rows, batch=rates.batch * (1 if order == 2 else 8))
+        rough, good = map_rows(kernel, self.grid, split(points), mask, **sizes)
         rows, real = select(mask & ~good)
         if not len(rows):
             return rough

@@ -1,6 +1,7 @@
 """The sum on a grid, in low dimension: spread by cubic splines, convolve, read by splines."""
 
-from functools import partial, reduce
+from collections.abc import Callable
+from functools import cache, partial, reduce
 
 import jax
 import jax.numpy as jnp
@@ -127,8 +128,14 @@ def _spread(nodes: int, tiles: Tiles, origin: Array, step: Array) -> tuple[Array
     return sum_over_sample((values, left_out), tiles.mesh)
 
 
-def read_grid(
-    grid: Grid, high: Float[Array, "d m"], low: Float[Array, "d m"]
+@cache
+def grid_kernel(order: int) -> Callable[..., tuple[LogSum, Array]]:
+    """The kernel that reads a sum and its derivatives up to `order`."""
+    return partial(_read, order)
+
+
+def _read(
+    order: int, grid: Grid, high: Float[Array, "d m"], low: Float[Array, "d m"]
 ) -> tuple[LogSum, Bool[Array, " m"]]:
     """The sum at each query, and whether it is within the grid's tolerance there."""
     d = len(high)
@@ -137,12 +144,22 @@ def read_grid(
     i, j = factors(d, 2)
     squares = (i == j) & (i > 0)
 
+    bases = [
+        jnp.stack([_splines(t[axis], k) / grid.step[axis] ** k for k in range(3)], 1)
+        for axis in range(d)
+    ]
+
     def moments(values: Array) -> Float[Array, "k m"]:
         window = partial(lax.dynamic_slice, values, slice_sizes=(4,) * d)
-        table: Array = jax.vmap(lambda corner: window(tuple(corner)), in_axes=1, out_axes=-1)(first)
-        # Each axis of four nodes becomes an axis of three derivatives.
-        for axis in range(d):
-            basis = jnp.stack([_splines(t[axis], k) / grid.step[axis] ** k for k in range(3)], 1)
+        table: Array = jax.vmap(lambda corner: window(tuple(corner)), in_axes=1)(first)
+        # Each axis of four nodes becomes an axis of three derivatives. While a point's table
+        # fills a vector register it stays in one piece; then the points go last.
+        m, early = len(table), max(d - 2, 0)
+        for axis, basis in enumerate(bases[:early]):
+            table, basis = table.reshape(m, 3**axis, 4, 1, -1), basis.transpose(2, 0, 1)
+            table = reduce(jnp.add, [table[:, :, k] * basis[:, None, k, :, None] for k in range(4)])
+        table = table.reshape(m, 3**early, -1).T.reshape((4,) * (d - early) + (3,) * early + (m,))
+        for basis in bases[early:]:
             table = reduce(jnp.add, [table[node][..., None, :] * basis[node] for node in range(4)])
         derivatives = table[tuple((powers[i] + powers[j]).T)]
         return derivatives + squares[:, None] * derivatives[0]
@@ -152,4 +169,5 @@ def read_grid(
     aliasing = _error(grid.step[:, None], sums[np.flatnonzero(squares)] / sums[0]).sum(0)
     missing = (grid.left_out[..., None] * jnp.exp(-(margin**2) / 2)).sum((0, 1)) / sums[0]
     good = (margin >= 0).all((0, 1)) & (sums[0] > 1e-25) & (aliasing + missing <= grid.tolerance)
-    return from_moments(jnp.zeros_like(sums[0]), jnp.where(good, channels, 1), d), good
+    wanted = jnp.where(good, channels[:, : len(factors(d, order)[0])], 1)
+    return from_moments(jnp.zeros_like(sums[0]), wanted, d), good

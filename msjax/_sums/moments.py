@@ -21,10 +21,6 @@ class LogSum(NamedTuple):
     hessian: Float[Array, "m d d"]
     mean: Any = None
 
-    def up_to(self, order: int) -> "LogSum":
-        kept: Any = [*self[: order + 1], None, None][:3]
-        return LogSum(*kept, mean=self.mean and self.mean.up_to(order))
-
 
 @cache
 def factors(d: int, order: int) -> tuple[Int[np.ndarray, " k"], Int[np.ndarray, " k"]]:
