@@ -1,15 +1,16 @@
-"""From the ends of many flows to the distinct extrema, and each start's label."""
+"""From the ends of many flows to the distinct extrema."""
 
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from .._arrays.keys import cell_keys, first_in_slot, first_of_run, generic_directions
+from .._arrays.keys import cell_keys, first_in_slot, generic_directions
 from .._arrays.namespace import (
     Array,
     concatenate,
+    length,
+    loop,
     matmul,
     namespace,
     repeat,
@@ -18,15 +19,14 @@ from .._arrays.namespace import (
     select,
     squared_norm,
     take,
+    unsort,
 )
-from . import trails
 from .landscape import Landscape
 from .loop import follow, resolution, start_flows
 
 GROUPING_ROUNDS = 6  # Each misses a pair with a chance of a third at most.
-FIRST_WAVE = 512  # Flows. Fewer starts than twice this all flow to the end.
-WAVE_GROWTH = 5
-PERIOD = 4096  # Waves are drawn evenly from each run of this many starts.
+PROBE_SPACING = 0.4  # Bandwidths, along a chord that is to lie on a plateau.
+PROBE_SHARES = (0.0618, 0.382)  # Of the chord, at least and at most. No period divides these.
 
 
 class Extrema(NamedTuple):
@@ -52,6 +52,31 @@ def group(points: Float[Array, "n d"], valid: Bool[Array, " n"]) -> Int[Array, "
     return roots(repeat(GROUPING_ROUNDS, round_, xp.arange(n)))
 
 
+def same_extremum(land: Landscape, ends: Extrema) -> Int[Array, " n"]:
+    """For each end, the first one at the same place or on the same plateau."""
+    leader = group(ends.points, ends.valid)
+    if land.toward_mass:  # Only a lattice makes a density flat, and merging joins its modes.
+        return leader
+    xp, everyone = namespace(leader), namespace(leader).arange(len(leader))
+    distinct = ends.valid & (leader == everyone)
+    order = xp.lexsort((ends.heights, ~distinct))
+    heights, errors = take((ends.heights, ends.errors), order)
+    level = unsort(xp.cumsum(heights - xp.roll(heights, 1) > errors), order)
+    first = scatter(xp.full(len(order) + 1, len(order)), level, everyone, "min", distinct)[level]
+    chord = take(ends.points, first) - ends.points
+    share = xp.clip(PROBE_SPACING / xp.maximum(length(chord), PROBE_SPACING), *PROBE_SHARES)
+
+    def probe(state: tuple[Array, Array]) -> tuple[Array, Array]:
+        done, flat = state
+        along, going = xp.minimum(done + share, 1), flat & (done < 1)
+        height, error = land.heights(ends.points + along[:, None] * chord, going)
+        return along, flat & (~going | (abs(height - ends.heights) <= error + ends.errors))
+
+    state = 0 * share, distinct & (first < everyone)
+    flat = loop(lambda state: (state[1] & (state[0] < 1)).any(), probe, state)[1]
+    return xp.where(flat, first, everyone)[leader]
+
+
 def identify(
     land: Landscape, known: Extrema | None, ends: Float[Array, "n d"], valid: Bool[Array, " n"]
 ) -> tuple[Extrema, Int[Array, " n"]]:
@@ -67,76 +92,8 @@ def identify(
 
     # Polishing can bring together what a rough field kept apart.
     both = concatenate(known, new)
-    same = group(both.points, both.valid)
+    same = same_extremum(land.precise(), both)
     same = xp.where(xp.arange(len(same)) < k, xp.arange(len(same)), same)
     row = scatter(xp.arange(k + len(ends)), k + rows, k + xp.arange(len(rows)))[leader]
     ids = xp.where(valid & take(both.valid, row), take(same, row), -1) if len(same) else row * 0 - 1
     return both._replace(valid=both.valid & (same == xp.arange(len(same)))), ids
-
-
-class _Search(NamedTuple):
-    labels: Int[Array, " n"]  # The start whose end stands for the extremum, or -1.
-    ends: Float[Array, "n d"]
-    flowed: Bool[Array, " n"]
-    trails: trails.Trails
-
-
-def label_starts(
-    rough: Landscape, starts: Float[Array, "n d"], known: Extrema | None = None
-) -> tuple[Extrema, Int[Array, " n"], Bool[Array, " n"]]:
-    """The extrema that starts in spatial order reach, the row of each one's or -1, and who flowed.
-
-    The starts leave in growing waves, so that most find the trails of earlier ones.
-    Those that still had to flow are the first wave, the tails and the boundaries.
-    """
-    xp, n = namespace(starts), len(starts)
-    everyone, side = xp.arange(n), trails.cell_side(*starts.shape)
-    first = first_of_run(starts)  # Equal starts flow once, so that no pile is split.
-    distinct, converging = first == everyone, rough.toward_mass > 0
-    waves, count = (xp.zeros(n, np.int8), 1) if rough.exact else _waves(distinct)
-
-    def wave(number: Array, state: _Search) -> _Search:
-        rows, real = select(distinct & (waves == number))
-        keys = trails.keys_at(take(starts, rows), side)
-        verdict = trails.verdicts(state.trails, converging)
-        adopted = trails.adopt(verdict, keys)
-        labels = scatter(state.labels, rows, adopted)
-
-        left, real = select(real & (adopted < 0))
-        rows = xp.where(real, take(rows, left), n)
-        # Nobody follows the last wave, which a direct call can tell.
-        length = 2 if xp is np and number == count - 1 else trails.LENGTH[converging]
-        flows = start_flows(take(starts, rows), trails.first_notes(take(keys, left), length))
-        watch = None if rough.exact else partial(trails.watch, verdict, side)
-        flows = follow(rough, flows, real, watch=watch)
-
-        # An end joins an extremum of an earlier wave, or stands for a new one.
-        ends = scatter(state.ends, rows, flows.position, where=flows.converged)
-        old, kept = select(labels == everyone)
-        members, valid = concatenate((old, kept), (rows, flows.converged))
-        found = take(members, group(take(ends, members), valid))[len(old) :]
-        found = xp.where(flows.converged, found, flows.notes.adopted)
-        stamped = trails.stamp(state.trails, flows, found, real & (number < count - 1))
-        return _Search(
-            scatter(labels, rows, found), ends, scatter(state.flowed, rows, True), stamped
-        )
-
-    state = _Search(
-        xp.full(n, -1), xp.zeros_like(starts), xp.zeros(n, bool), trails.no_trails(starts)
-    )
-    labels, ends, flowed, _ = repeat(count, wave, state)
-    rows, real = select(labels == everyone)
-    extrema, ids = identify(rough, known, take(ends, rows), real)
-    ids = scatter(xp.full(n + 1, -1), rows, xp.where(real, ids, -1))
-    return extrema, ids[labels][first], flowed
-
-
-def _waves(distinct: Bool[Array, " n"]) -> tuple[Int[Array, " n"], Array]:
-    """Each start's wave, and their number. Every wave is spread evenly along the order."""
-    xp = namespace(distinct)
-    sizes = xp.maximum(distinct.sum(), 1) / FIRST_WAVE
-    count = 1 + xp.floor(xp.log(xp.maximum(sizes, 1)) / np.log(WAVE_GROWTH) + 0.4).astype(int)
-    turn = (np.arange(PERIOD) * (5**0.5 - 1) / 2) % 1
-    before_last = np.floor(-np.log(turn + 0.5 / PERIOD) / np.log(WAVE_GROWTH)).clip(0).astype(int)
-    table = xp.maximum(count - 1 - before_last, 0).astype(np.int8)
-    return table[xp.cumsum(distinct) & (PERIOD - 1)], count

@@ -20,7 +20,7 @@ from .._sums.gaussian_sum import Accuracy
 class Effort(enum.Enum):
     """How closely flows are followed, as a factor on the error of a step."""
 
-    DRAFT = 20.0  # For resamples, whose noise is far larger than that error.
+    DRAFT = 20.0  # For the folds of cross-validation, whose noise is far larger than that error.
     AUTO = 1.0
     EXACT = 1 / 3
 

@@ -105,12 +105,12 @@ def watch(
 
 
 def stamp(
-    trails: Trails, flows: Flows, labels: Int[Array, " m"], real: Bool[Array, " m"]
+    trails: Trails, keys: UInt32[Array, "m length lattices"], labels: Int[Array, " m"], real: Bool[Array, " m"]
 ) -> Trails:
     """Add finished flows. Each counts once for a cell that it stayed in."""
     # All waves before the last make up a fifth of the starts.
     rows, real = select(real & (labels >= 0), len(real) // 4 + 8)
-    xp, (keys, labels) = namespace(real), take((flows.notes.keys, labels), rows)
+    xp, (keys, labels) = namespace(real), take((keys, labels), rows)
     length = keys.shape[1]
     moved_on = (keys != xp.roll(keys, 1, axis=1)) & (keys != keys[:, :1])
     fresh = (moved_on | (xp.arange(length) == 0)[:, None]) & real[:, None, None]

@@ -8,7 +8,6 @@ from jaxtyping import Bool, Float, PRNGKeyArray
 from .._arrays import progress
 from .._arrays.keys import cell_keys, mix, representatives, scrambled, thinned
 from .._arrays.namespace import Array, for_call, is_traced, length, matmul, unsort
-from .._flow.landscape import Effort
 from .._inputs import as_count, as_key, as_level, check_memory
 from .._summaries import Result, Table
 from .._topology.basins import nodes_reached
@@ -116,7 +115,7 @@ def bootstrap(
 
 
 def _covariances(copies: Resamples, modes: Float[Array, "k d"]) -> Float[Array, "k d d"]:
-    ends = copies.ends(modes, np.arange(copies.sets), Effort.AUTO)
+    ends = copies.ends(modes, np.arange(copies.sets))
     kept = copies.labels(ends) == np.arange(len(modes))[:, None]
     kept |= kept.sum(1, keepdims=True) < 2
     shares = kept[..., None] / kept.sum(1)[:, None, None]

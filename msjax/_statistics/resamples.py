@@ -1,16 +1,14 @@
 """Resampled copies of a density. They are weights on one sample, so they share its tiles."""
 
-import dataclasses
 from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int, PRNGKeyArray
 
-from .._arrays.keys import cell_keys, representatives
-from .._arrays.namespace import Array, float_type
+from .._arrays.keys import cell_keys, mix, representatives
+from .._arrays.namespace import Array, float_type, roots
 from .._fields.density import Density
 from .._fields.field import Jet
-from .._flow.landscape import Effort
 from .._flow.loop import Flows, follow, start_flows
 from .._sums.blocks import cut, cut_points, gaussian_sums, poisson_counts
 from .._sums.gaussian_sum import GaussianSum, resampled_sum
@@ -19,6 +17,7 @@ from .._topology.survivors import Side
 
 # Rows in a cell this wide act as one at their mean, which narrows the kernel by 0.25% at most.
 BIN = 0.25
+MET = 0.12  # Two flows in a cell this wide have met, unless they are drawing apart.
 SAME_END = 0.05  # Ends in a cell this wide have one label.
 
 
@@ -43,16 +42,24 @@ class Resamples(NamedTuple):
         roots = np.sqrt(sums * (totals[0] / np.maximum(totals, 1e-300)))
         return roots[:, 1:] - roots[:, :1]
 
-    def ends(self, starts: Array, members: Array, effort: Effort) -> Float[Array, "m members d"]:
+    def ends(self, starts: Array, members: Array) -> Float[Array, "m members d"]:
         """Where each start's ascent ends, in each of these resamples."""
-        land = dataclasses.replace(self.side.basins.land, effort=effort)
 
         def jet(flows: Flows, real: Array) -> Jet:
-            return Density.jet_of(flows.position, self.sum(flows.position, real, 2, flows.notes))
+            sets = members[flows.notes % len(members)]
+            return Density.jet_of(flows.position, self.sum(flows.position, real, 2, sets))
 
-        flows = start_flows(np.repeat(starts, len(members), 0), np.tile(members, len(starts)))
-        flows = follow(land, flows, np.ones(len(flows.steps), bool), evaluate=jet)
-        return flows.position.reshape(len(starts), len(members), starts.shape[1])
+        def join(flows: Flows, accepted: Array, _: Jet) -> tuple[Flows, Array]:
+            """Flows soon gather on ridges. Of those that meet in a resample, one goes on."""
+            keys = cell_keys(flows.position, MET) ^ mix(np.uint32(flows.notes % len(members)))
+            first = flows.notes[representatives(keys, accepted & (flows.rising == 0))]
+            return flows._replace(notes=first), first != flows.notes
+
+        numbers = np.arange(len(starts) * len(members))
+        flows = start_flows(np.repeat(starts, len(members), 0), numbers.copy())
+        flows = follow(self.side.basins.land, flows, numbers >= 0, evaluate=jet, watch=join)
+        ends = flows.position[roots(flows.notes)]
+        return ends.reshape(len(starts), len(members), starts.shape[1])
 
     def labels(self, z: Float[Array, "*m d"]) -> Int[Array, "*m"]:
         """The cluster of the sample's own density that each point is in."""
@@ -63,7 +70,7 @@ class Resamples(NamedTuple):
 
     def flips(self, starts: Array, labels: Array, members: Array) -> Array:
         """Whether each resample takes each start to a mode that lies outside its cluster."""
-        found = self.labels(self.ends(starts, members, Effort.DRAFT))
+        found = self.labels(self.ends(starts, members))
         return (found != labels[:, None]) & (found >= 0)
 
 

@@ -19,9 +19,10 @@ from .._arrays.namespace import (
     unsort,
 )
 from .._arrays.pytree import Pytree
-from .._flow.extrema import Extrema, label_starts
+from .._flow.extrema import Extrema
 from .._flow.landscape import Effort, Landscape
 from .._flow.loop import resolution
+from .._flow.waves import label_starts
 from .._sums.gaussian_sum import Accuracy
 from .chords import Landmarks, landmarks
 from .merging import Edges

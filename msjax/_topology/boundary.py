@@ -22,7 +22,7 @@ from .._arrays.namespace import (
 from .._arrays.pytree import static
 from .._flow.curves import trace_curves
 from .._flow.extrema import identify
-from .._flow.loop import TIGHT_STEP_ERROR, follow, start_flows
+from .._flow.loop import follow, start_flows
 from .._inputs import Columns, as_count, check_memory
 from .._summaries import Result, Table
 from .basins import nodes_reached
@@ -36,6 +36,7 @@ OFFSET = 0.01  # Bandwidths from a saddle, within which its boundary is as good 
 CROWDED = 0.1  # Bandwidths from an extremum, within which a curve is left out.
 BISECTIONS = 16
 WIDEST_BRACKET = 1e-3
+STEP_ERROR = 3e-4  # Flows this close place a boundary to 6e-4 bandwidths, the bracket included.
 
 
 class Boundary(Result):
@@ -149,7 +150,7 @@ def _traced(manifolds: Side, saddles: Passes, n_points: int) -> Samples:
 def labels_reached(manifolds: Side, z: Float[Array, "m d"], mask: Bool[Array, " m"]) -> Array:
     """The merged label that each start reaches, by a flow that is accurate all along."""
     land = manifolds.basins.land.precise()
-    flows = follow(land, start_flows(z), mask, step_error=TIGHT_STEP_ERROR)
+    flows = follow(land, start_flows(z), mask, step_error=STEP_ERROR)
     return manifolds.labels(
         identify(land, manifolds.basins.nodes, flows.position, flows.converged)[1]
     )

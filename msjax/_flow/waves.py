@@ -1,0 +1,84 @@
+"""Each start's extremum, by waves of flows that share their trails."""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+
+from .._arrays.keys import first_of_run
+from .._arrays.namespace import Array, concatenate, namespace, repeat, scatter, select, take
+from . import trails
+from .extrema import Extrema, identify, same_extremum
+from .landscape import Landscape
+from .loop import follow, start_flows
+
+FIRST_WAVE = 512  # Flows. Fewer starts than twice this all flow to the end.
+WAVE_GROWTH = 5
+PERIOD = 4096  # Waves are drawn evenly from each run of this many starts.
+
+
+class _Search(NamedTuple):
+    labels: Int[Array, " n"]  # The start whose end stands for the extremum, or -1.
+    ends: Extrema  # Valid where the start flowed.
+    trails: trails.Trails
+
+
+def label_starts(
+    rough: Landscape, starts: Float[Array, "n d"], known: Extrema | None = None
+) -> tuple[Extrema, Int[Array, " n"], Bool[Array, " n"]]:
+    """The extrema that starts in spatial order reach, the row of each one's or -1, and who flowed.
+
+    The starts leave in growing waves, so that most find the trails of earlier ones.
+    Those that still had to flow are the first wave, the tails and the boundaries.
+    """
+    xp, n = namespace(starts), len(starts)
+    everyone, side = xp.arange(n), trails.cell_side(*starts.shape)
+    first = first_of_run(starts)  # Equal starts flow once, so that no pile is split.
+    distinct, converging = first == everyone, rough.toward_mass > 0
+    waves, count = (xp.zeros(n, np.int8), 1) if rough.exact else _waves(distinct)
+
+    def wave(number: Array, state: _Search) -> _Search:
+        rows, real = select(distinct & (waves == number))
+        keys = trails.keys_at(take(starts, rows), side)
+        verdict = trails.verdicts(state.trails, converging)
+        adopted = trails.adopt(verdict, keys)
+        labels = scatter(state.labels, rows, adopted)
+
+        left, real = select(real & (adopted < 0))
+        rows = xp.where(real, take(rows, left), n)
+        # Nobody follows the last wave, which a direct call can tell.
+        length = 2 if xp is np and number == count - 1 else trails.LENGTH[converging]
+        flows = start_flows(take(starts, rows), trails.first_notes(take(keys, left), length))
+        watch = None if rough.exact else partial(trails.watch, verdict, side)
+        flows = follow(rough, flows, real, watch=watch)
+
+        # An end joins an extremum of an earlier wave, or stands for a new one.
+        reached = Extrema(flows.position, flows.height, flows.error, real)
+        ends = scatter(state.ends, rows, reached)
+        old, kept = select(labels == everyone)
+        members, valid = concatenate((old, kept), (rows, flows.converged))
+        same = same_extremum(rough, take(ends, members)._replace(valid=valid))
+        found = take(members, same)[len(old) :]
+        found = xp.where(flows.converged, found, flows.notes.adopted)
+        stamped = trails.stamp(state.trails, flows.notes.keys, found, real & (number < count - 1))
+        return _Search(scatter(labels, rows, found), ends, stamped)
+
+    heights = xp.zeros(n, starts.dtype), xp.zeros(n, starts.dtype)
+    ends = Extrema(xp.zeros(starts.shape, starts.dtype), *heights, xp.zeros(n, bool))
+    labels, ends, _ = repeat(count, wave, _Search(xp.full(n, -1), ends, trails.no_trails(starts)))
+    rows, real = select(labels == everyone)
+    extrema, ids = identify(rough, known, take(ends.points, rows), real)
+    ids = scatter(xp.full(n + 1, -1), rows, xp.where(real, ids, -1))
+    return extrema, ids[labels][first], ends.valid
+
+
+def _waves(distinct: Bool[Array, " n"]) -> tuple[Int[Array, " n"], Array]:
+    """Each start's wave, and their number. Every wave is spread evenly along the order."""
+    xp = namespace(distinct)
+    sizes = xp.maximum(distinct.sum(), 1) / FIRST_WAVE
+    count = 1 + xp.floor(xp.log(xp.maximum(sizes, 1)) / np.log(WAVE_GROWTH) + 0.4).astype(int)
+    turn = (np.arange(PERIOD) * (5**0.5 - 1) / 2) % 1
+    before_last = np.floor(-np.log(turn + 0.5 / PERIOD) / np.log(WAVE_GROWTH)).clip(0).astype(int)
+    table = xp.maximum(count - 1 - before_last, 0).astype(np.int8)
+    return table[xp.cumsum(distinct) & (PERIOD - 1)], count
