@@ -21,8 +21,8 @@ from measure import (
 from reference import label_accuracy, same_place
 
 import msjax
-from msjax._flow.waves import label_starts
 from msjax._flow.landscape import landscape
+from msjax._flow.waves import label_starts
 from msjax._topology.basins import roughly
 
 

@@ -73,7 +73,9 @@ def map_rows(
     options = tuning().compiler_options if xp is np else ()  # Only an outermost `jit` takes them.
     program = partial(_program(kernel, layout, tile, mesh, options), shared)
     if xp is np:
-        size = stride * max(1, min(batch or tuning().batch, LARGEST_BATCH // layout.width) // stride)
+        size = stride * max(
+            1, min(batch or tuning().batch, LARGEST_BATCH // layout.width) // stride
+        )
         # Calls stay short, so that Ctrl-C and the progress bar get their turn.
         limit = min(size, stride * max(1, int(0.25 / (seconds_per_row * tile + 1e-9))))
         # The devices of a mesh must meet in the same order.

@@ -70,7 +70,9 @@ def mix(key: UInt32[Array, " n"]) -> UInt32[Array, " n"]:
     return key ^ key >> 16
 
 
-def cell_keys(points: Float[Array, "n d"], side: Array, lattice: Array = 0) -> UInt32[Array, "... n"]:
+def cell_keys(
+    points: Float[Array, "n d"], side: Array, lattice: Array = 0
+) -> UInt32[Array, "... n"]:
     """A hash of the cell that holds each point. Lattices with other numbers are shifted."""
     xp = namespace(points, lattice)
     shift, key = 0.12 + 0.335 * lattice, xp.asarray(1_000_003 * (1 + lattice), np.uint32)

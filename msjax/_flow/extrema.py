@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from .._arrays.keys import cell_keys, first_in_slot, generic_directions
@@ -25,6 +24,7 @@ from .landscape import Landscape
 from .loop import follow, resolution, start_flows
 
 GROUPING_ROUNDS = 6  # Each misses a pair with a chance of a third at most.
+MOST_PLATEAUS = 64  # Of one height. Any more are left to the merging by persistence.
 PROBE_SPACING = 0.4  # Bandwidths, along a chord that is to lie on a plateau.
 PROBE_SHARES = (0.0618, 0.382)  # Of the chord, at least and at most. No period divides these.
 
@@ -62,8 +62,29 @@ def same_extremum(land: Landscape, ends: Extrema) -> Int[Array, " n"]:
     order = xp.lexsort((ends.heights, ~distinct))
     heights, errors = take((ends.heights, ends.errors), order)
     level = unsort(xp.cumsum(heights - xp.roll(heights, 1) > errors), order)
-    first = scatter(xp.full(len(order) + 1, len(order)), level, everyone, "min", distinct)[level]
-    chord = take(ends.points, first) - ends.points
+
+    def firsts(left: Array) -> Array:
+        return scatter(xp.full(len(order) + 1, len(order)), level, everyone, "min", left)[level]
+
+    # Each round gathers one plateau of each height. Peaks of one height gather nothing.
+    def gather(state: tuple[Array, ...]) -> tuple[Array, ...]:
+        head, left, rounds = state
+        first = firsts(left)
+        left = left & (first < everyone)
+        flat = _is_level(land, ends, take(ends.points, first), left)
+        return xp.where(flat, first, head), left & ~flat, rounds + 1
+
+    def promising(state: tuple[Array, ...]) -> Array:
+        head, left, rounds = state
+        patience = xp.minimum(2 + (head != everyone).sum(), MOST_PLATEAUS)
+        return (left & (firsts(left) < everyone)).any() & (rounds < patience)
+
+    return loop(promising, gather, (everyone, distinct, 0))[0][leader]
+
+
+def _is_level(land: Landscape, ends: Extrema, others: Array, mask: Array) -> Bool[Array, " n"]:
+    """Whether the height stays the same all the way from each end to another point."""
+    xp, chord = namespace(mask), others - ends.points
     share = xp.clip(PROBE_SPACING / xp.maximum(length(chord), PROBE_SPACING), *PROBE_SHARES)
 
     def probe(state: tuple[Array, Array]) -> tuple[Array, Array]:
@@ -72,9 +93,7 @@ def same_extremum(land: Landscape, ends: Extrema) -> Int[Array, " n"]:
         height, error = land.heights(ends.points + along[:, None] * chord, going)
         return along, flat & (~going | (abs(height - ends.heights) <= error + ends.errors))
 
-    state = 0 * share, distinct & (first < everyone)
-    flat = loop(lambda state: (state[1] & (state[0] < 1)).any(), probe, state)[1]
-    return xp.where(flat, first, everyone)[leader]
+    return loop(lambda state: (state[1] & (state[0] < 1)).any(), probe, (0 * share, mask))[1]
 
 
 def identify(

@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Int, UInt32
 
 from .._arrays.keys import cell_keys, table_size
-from .._arrays.namespace import Array, namespace, scatter, select, squared_norm, take
+from .._arrays.namespace import Array, length, namespace, scatter, select, squared_norm, take
 from .loop import Flows
 
 LATTICES = 3
@@ -20,13 +20,23 @@ LENGTH = {True: 6, False: 24}  # Cells that a flow remembers, if flows converge 
 # with a chance to adopt the wrong label at every step, so they need more.
 WITNESSES = {True: 2, False: 6}
 LONGEST_STEP = 1.0  # The end of a longer step is too uncertain to adopt from, until it is checked.
+USUAL_STARTS = 10_000  # With more than these, cells can shrink.
+NEIGHBOURS = 16  # A cell is wider than a typical run of so many starts.
 LARGEST_TABLE = 2**22
 NOBODY = np.int32(-1)
 
 
-def cell_side(n: int, d: int) -> float:
+def cell_side(starts: Float[Array, "n d"]) -> Array:
     """In bandwidths. Small cells stay empty if starts are sparse; large ones hold boundaries."""
-    return min(0.75 * d**0.5, 2.5) * min(1.0, (1e4 / n) ** (0.5 / d))
+    xp, (n, d) = namespace(starts), starts.shape
+    widest = min(0.75 * d**0.5, 2.5)
+    if n <= USUAL_STARTS:
+        return widest
+    # Under a small bandwidth even many starts are sparse. Rounding must not reach the side.
+    apart = (starts[NEIGHBOURS :: n // 256][:255], starts[:: n // 256][:255])
+    spacing = xp.maximum(xp.median(length(apart[0] - apart[1])), 1e-3)
+    side = xp.exp2(xp.round(2 * xp.log2(1.8 * spacing)) / 2)
+    return xp.clip(side, widest * (USUAL_STARTS / n) ** (0.5 / d), widest)
 
 
 class Trails(NamedTuple):
@@ -51,7 +61,7 @@ def no_trails(starts: Float[Array, "n d"]) -> Trails:
     return Trails(*(xp.full(size, fill, np.int32) for fill in (2**31 - 1, -1, 0)))
 
 
-def keys_at(z: Float[Array, "m d"], side: float) -> UInt32[Array, "m lattices"]:
+def keys_at(z: Float[Array, "m d"], side: Array) -> UInt32[Array, "m lattices"]:
     return cell_keys(z, side, np.arange(LATTICES)[:, None]).T
 
 
@@ -76,14 +86,14 @@ def adopt(verdict: Int[Array, " size"], keys: UInt32[Array, "m lattices"]) -> In
     return xp.where(agreed, labels[0], NOBODY)
 
 
-def first_notes(keys: UInt32[Array, "m lattices"], length: int) -> Notes:
+def first_notes(keys: UInt32[Array, "m lattices"], size: int) -> Notes:
     xp = namespace(keys)
     nobody = xp.full(len(keys), NOBODY)
-    return Notes(xp.repeat(keys[:, None], length, axis=1), nobody + 1, nobody)
+    return Notes(xp.repeat(keys[:, None], size, axis=1), nobody + 1, nobody)
 
 
 def watch(
-    verdict: Int[Array, " size"], side: float, flows: Flows, accepted: Array, _: object
+    verdict: Int[Array, " size"], side: Array, flows: Flows, accepted: Array, _: object
 ) -> tuple[Flows, Array]:
     """Remember where each flow is, and stop those that have joined a trail."""
     xp = namespace(accepted)
@@ -105,18 +115,21 @@ def watch(
 
 
 def stamp(
-    trails: Trails, keys: UInt32[Array, "m length lattices"], labels: Int[Array, " m"], real: Bool[Array, " m"]
+    trails: Trails,
+    keys: UInt32[Array, "m length lattices"],
+    labels: Int[Array, " m"],
+    real: Bool[Array, " m"],
 ) -> Trails:
     """Add finished flows. Each counts once for a cell that it stayed in."""
     # All waves before the last make up a fifth of the starts.
     rows, real = select(real & (labels >= 0), len(real) // 4 + 8)
     xp, (keys, labels) = namespace(real), take((keys, labels), rows)
-    length = keys.shape[1]
+    size = keys.shape[1]
     moved_on = (keys != xp.roll(keys, 1, axis=1)) & (keys != keys[:, :1])
-    fresh = (moved_on | (xp.arange(length) == 0)[:, None]) & real[:, None, None]
+    fresh = (moved_on | (xp.arange(size) == 0)[:, None]) & real[:, None, None]
     entries, valid = select(fresh.ravel())
     slots, masks = _slots(trails, take(keys.ravel(), entries))
-    stamps = take(labels, entries // (length * LATTICES)).astype(np.int32) ^ masks
+    stamps = take(labels, entries // (size * LATTICES)).astype(np.int32) ^ masks
     return Trails(
         scatter(trails.least, slots, stamps, "min", valid),
         scatter(trails.most, slots, stamps, "max", valid),

@@ -33,7 +33,7 @@ def label_starts(
     Those that still had to flow are the first wave, the tails and the boundaries.
     """
     xp, n = namespace(starts), len(starts)
-    everyone, side = xp.arange(n), trails.cell_side(*starts.shape)
+    everyone, side = xp.arange(n), trails.cell_side(starts)
     first = first_of_run(starts)  # Equal starts flow once, so that no pile is split.
     distinct, converging = first == everyone, rough.toward_mass > 0
     waves, count = (xp.zeros(n, np.int8), 1) if rough.exact else _waves(distinct)
@@ -48,8 +48,8 @@ def label_starts(
         left, real = select(real & (adopted < 0))
         rows = xp.where(real, take(rows, left), n)
         # Nobody follows the last wave, which a direct call can tell.
-        length = 2 if xp is np and number == count - 1 else trails.LENGTH[converging]
-        flows = start_flows(take(starts, rows), trails.first_notes(take(keys, left), length))
+        size = 2 if xp is np and number == count - 1 else trails.LENGTH[converging]
+        flows = start_flows(take(starts, rows), trails.first_notes(take(keys, left), size))
         watch = None if rough.exact else partial(trails.watch, verdict, side)
         flows = follow(rough, flows, real, watch=watch)
 

@@ -22,6 +22,8 @@ from .neighbours import nearest, sites
 
 SPACING = 1.0  # Bandwidths between landmarks.
 SCOUTS, SCOUTS_PER_BASIN = 1024, 16  # Landmarks that look for a boundary, at most.
+# A direct chord goes to the nearest other basin. The spanning ones among them connect all basins.
+INDIRECT, DIRECT, SPANNING = range(3)
 
 
 class Landmarks(NamedTuple):
@@ -35,7 +37,7 @@ class Landmarks(NamedTuple):
 class Chords(NamedTuple):
     start: Int[Array, " c"]  # Rows of the landmarks.
     end: Int[Array, " c"]  # -1 is padding.
-    spans: Bool[Array, " c"]  # Whether it is one of a set that connects all basins.
+    kind: Int[Array, " c"]
 
 
 def landmarks(
@@ -62,7 +64,7 @@ def find_chords(marks: Landmarks, basins: int) -> Chords:
     seen = nearest(everyone, marks.points, scouting, marks.labels)
     wanted = scatter(marks.is_extremum.copy(), seen, True, where=seen >= 0)
     across = nearest(everyone, marks.points, wanted, marks.labels)
-    chords = [Chords(xp.arange(len(valid)), across, marks.is_extremum)]
+    chords = [Chords(xp.arange(len(valid)), across, xp.where(marks.is_extremum, SPANNING, DIRECT))]
 
     # A pass may lie far from all starts, and the nearest basin need not have the highest.
     rows, real = select(marks.is_extremum, basins)
@@ -73,8 +75,8 @@ def find_chords(marks: Landmarks, basins: int) -> Chords:
         while len(passed) < 3:
             outside = [take(marks.labels, end) for end in passed]
             passed.append(nearest(among, points, real, label, *outside))
-            chords.append(Chords(rows, passed[-1], xp.zeros(len(rows), bool)))
-    return concatenate(*chords, _bridges(marks, Chords(rows, closest, real), basins))
+            chords.append(Chords(rows, passed[-1], xp.full(len(rows), INDIRECT)))
+    return concatenate(*chords, _bridges(marks, Chords(rows, closest, None), basins))
 
 
 def _bridges(marks: Landmarks, first: Chords, basins: int) -> Chords:
@@ -95,7 +97,7 @@ def _bridges(marks: Landmarks, first: Chords, basins: int) -> Chords:
         end = nearest(sites(marks.points, group), marks.points, valid & (group != largest), group)
         length = squared_norm(marks.points - take(marks.points, end))
         rows, real = select(rank_among_equals([group], -length, end >= 0) == 0, basins)
-        new = Chords(rows, xp.where(real, take(end, rows), -1), real)
+        new = Chords(rows, xp.where(real, take(end, rows), -1), xp.full(len(rows), SPANNING))
         bridges = scatter(bridges, count + xp.arange(len(rows)), new, where=real)
         return join(part, new), bridges, count + real.sum()
 
@@ -103,5 +105,5 @@ def _bridges(marks: Landmarks, first: Chords, basins: int) -> Chords:
         return (valid & (groups(state[0]) != groups(state[0])[:1])).any()
 
     # Each round takes one chord for each part, and at least halves their number.
-    blank = Chords(xp.zeros(2 * basins, int), xp.full(2 * basins, -1), xp.zeros(2 * basins, bool))
+    blank = Chords(xp.zeros(2 * basins, int), xp.full(2 * basins, -1), xp.zeros(2 * basins, int))
     return loop(apart, round_, (join(xp.arange(basins), first), blank, xp.zeros((), int)))[1]

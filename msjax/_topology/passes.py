@@ -13,14 +13,18 @@ from .._arrays.namespace import (
     length,
     namespace,
     repeat,
+    scatter,
     select,
     squared_norm,
     take,
+    unsort,
 )
 from .._flow.extrema import Extrema, group, identify
 from .._flow.landscape import Landscape
 from .._flow.loop import follow, resolution, start_flows
-from .chords import Landmarks, find_chords
+from .chords import DIRECT, SPANNING, Landmarks, find_chords
+from .merging import Edges, merge, to_higher
+from .neighbours import nearest, sites
 from .transport import unit
 
 TRIES = 2  # Searches for each pair of neighbouring basins.
@@ -55,8 +59,8 @@ def find_passes(
     xp = namespace(marks.points)
     chords = find_chords(marks, len(extrema.valid))
     low, high = xp.minimum(chords.start, chords.end), xp.maximum(chords.start, chords.end)
-    rows, real = select(rank_among_equals([low, high], 1 * chords.spans, chords.end >= 0) == 0)
-    low, high, spans = take((low, high, chords.spans), rows)
+    rows, real = select(rank_among_equals([low, high], chords.kind, chords.end >= 0) == 0)
+    low, high, kind = take((low, high, chords.kind), rows)
     a, b = take(marks.points, low), take(marks.points, high)
     ends = xp.stack([take(marks.labels, low), take(marks.labels, high)], axis=1)
 
@@ -69,14 +73,38 @@ def find_passes(
     starts = (*take((middles, b - a), rows), chosen)
     if thorough:
         starts = concatenate(starts, _ways_out(rough, extrema))
+    k = len(extrema.valid)
     extrema, saddles = saddles_near(rough, extrema, *starts, SEARCH_STEPS * (1 + thorough))
 
-    joined, valid = concatenate((saddles.ends, saddles.valid), (ends, real & spans))
-    score = -xp.arange(len(valid))
-    rows, real = select(rank_among_equals(_pair(joined), score, valid)[len(saddles.valid) :] == 0)
-    return extrema, concatenate(
-        saddles, _lowest_points(rough, *take((a, b, ends, near), rows), real)
+    # Chords stand in between basins that no saddle joins. On a plateau, the highest ones matter.
+    highest = _spanning(Edges(ends, near & (kind >= DIRECT)), heights, k)
+    joined, valid = concatenate(
+        (saddles.ends, saddles.valid), (ends, real & (kind == SPANNING) | highest)
     )
+    score = xp.concatenate([xp.full(len(saddles.valid), np.inf), xp.nan_to_num(heights)])
+    rows, real = select(rank_among_equals(_pair(joined), score, valid)[len(saddles.valid) :] == 0)
+    stand_ins = (*take((a, b, ends, near), rows), real)
+    if not rough.toward_mass:
+        stand_ins = concatenate(stand_ins, _anchors(extrema, k, marks))
+    return extrema, concatenate(saddles, _lowest_points(rough, *stand_ins))
+
+
+def _spanning(edges: Edges, heights: Float[Array, " e"], nodes: int) -> Bool[Array, " e"]:
+    """The highest edges that connect what all of them do."""
+    xp = namespace(heights)
+    order = xp.argsort(-heights, stable=True)
+    exits = merge(take(edges, order), xp.arange(nodes), to_higher)[1]
+    return unsort(scatter(xp.zeros(len(order), bool), exits, True, where=exits >= 0), order)
+
+
+def _anchors(extrema: Extrema, known: int, marks: Landmarks) -> tuple[Array, ...]:
+    """A chord from each new extremum to a landmark, since it may be part of a known plateau."""
+    xp = namespace(marks.points)
+    rows, real = select(extrema.valid & (xp.arange(len(extrema.valid)) >= known), known + 1024)
+    points = take(extrema.points, rows)
+    near = nearest(sites(marks.points, marks.labels), points, real)
+    others, labels = take((marks.points, marks.labels), near)
+    return points, others, xp.stack([rows, labels], axis=1), real, real
 
 
 def _ways_out(land: Landscape, extrema: Extrema) -> tuple[Array, Array, Array]:

@@ -76,3 +76,14 @@ def test_flow_lines_follow_the_closed_form():
 def test_no_points_give_no_flows(cosines):
     assert msjax.flow(cosines, np.empty((0, 2))).destinations.shape == (0, 2)
     assert msjax.flow_lines(cosines, np.empty((0, 2))).shape == (0, 64, 2)
+
+
+def test_long_steps_do_not_hop_a_minimum_far_from_the_data():
+    random, line = np.random.default_rng(15), np.linspace(-10, 30, 8001)
+    density = msjax.kde(np.c_[random.uniform(-10, 30, 12), random.uniform(8, 11, 12)], 1.0)
+    starts = np.c_[line, 0 * line]
+    slope = density.gradient(starts)[:, 0]
+    basins = np.cumsum(np.r_[0, (slope[:-1] > 0) & (slope[1:] <= 0)])
+    ends = msjax.flow(density, starts, direction="descent", bounds=([-10, 0], [30, 0]))
+    assert basins.max() > 2
+    np.testing.assert_array_equal(basins[line.searchsorted(ends.destinations[:, 0])], basins)

@@ -99,3 +99,26 @@ def test_persistence_agrees_with_a_cubical_complex(seed):
         for some, others in ((ours, theirs), (theirs, ours)):
             clear = some[abs(some[:, 0] - some[:, 1]) > 0.1]
             assert len(clear) and abs(clear[:, None] - others).max(2).min(1).max() < 0.02
+
+
+def test_a_plateau_is_one_raw_extremum_and_equal_plateaus_stay_apart():
+    field = msjax.field(
+        lambda x: jnp.minimum(jnp.cos(x[0]) - x[1] ** 2, 0.5), bounds=([-2, -1], [8, 1])
+    )
+    ms = msjax.morse_smale(field)
+    assert (ms._sides[0].weights > 0).sum() == ms.max_count == 2
+    np.testing.assert_array_equal(ms.max_labels, ms.points[:, 0] > np.pi)
+    np.testing.assert_allclose(ms.max_persistence, [np.inf, 1.5], rtol=1e-4)
+
+
+def test_a_regression_of_steps_has_the_persistence_of_a_cubical_complex():
+    gudhi = pytest.importorskip("gudhi")
+    x = np.random.default_rng(1).uniform(size=(3000, 2))
+    checkerboard = msjax.kernel_regression(x, np.floor(3 * x).sum(1) % 2, 0.01)
+    grid = np.stack(np.meshgrid(*np.linspace(*checkerboard.bounds, 700).T), -1)
+    values, ms = checkerboard(grid.reshape(-1, 2)), msjax.morse_smale(checkerboard, x)
+    for sign, ours in ((1, ms.max_persistence), (-1, ms.min_persistence)):
+        cubical = gudhi.CubicalComplex(vertices=-sign * values.reshape(700, 700))
+        cubical.compute_persistence()
+        theirs = np.diff(cubical.persistence_intervals_in_dimension(0))
+        np.testing.assert_allclose(*(np.sort(a[a > 0.005]) for a in (ours, theirs)), atol=0.005)
