@@ -164,6 +164,7 @@ def topology(_):
         (1_000_000, 2, 5),
         (100_000, 3, 3),
         (100_000, 2, 20),
+        (1_000_000, 2, 20),
     ]
     for n, d, shrink in cases:
         data = sample(n, d)

@@ -123,7 +123,9 @@ def select(mask: Array, capacity: int | None = None) -> tuple[Array, Array]:
         rows = np.flatnonzero(mask)
         return rows, np.ones(len(rows), bool)
     size = len(mask) if capacity is None else min(capacity, len(mask))
-    (rows,) = jnp.nonzero(mask, size=size, fill_value=len(mask))
+    # `jnp.nonzero` takes two running sums, and each is many kernels to compile.
+    places = jnp.cumsum(mask) - 1
+    rows = scatter(jnp.full(size, len(mask), int), places, jnp.arange(len(mask)), where=mask)
     return rows, rows < len(mask)
 
 
