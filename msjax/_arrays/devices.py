@@ -46,7 +46,8 @@ CPU = Tuning(
     largest_jacobi=12,
     pairs_per_second=2e9,
     cells_per_second=1e8,
-    compiler_options=(("xla_cpu_prefer_vector_width", 512),),
+    # Higher levels of optimisation take longer to compile, and run no faster.
+    compiler_options=(("xla_cpu_prefer_vector_width", 512), ("xla_backend_optimization_level", 1)),
 )
 # A GPU needs hundreds of millions of pairs in a pass to hide its launches.
 GPU = Tuning(

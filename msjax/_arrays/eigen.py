@@ -17,17 +17,10 @@ def eigenvectors(
     """Eigenvalues in no order, and their vectors as columns.
 
     A CPU's library takes one matrix at a time. Jacobi's rotations run across the matrices in
-    vector registers instead, which is ten times as fast. In the plane, one rotation is exact.
+    vector registers instead, which is ten times as fast.
     """
     d = len(matrix)
-    if d == 2:
-        (a, b), (_, c) = matrix
-        cos, sin = _turn(b, (c - a) / 2)
-        values = jnp.stack([a - b * sin / cos, c + b * sin / cos])
-        return values, jnp.stack([jnp.stack([cos, sin]), jnp.stack([-sin, cos])])
-    if d == 1:
-        return matrix[0], jnp.ones_like(matrix)
-    if d > tuning().largest_jacobi:
+    if not 1 < d <= tuning().largest_jacobi:
         axes, values = lax.linalg.eigh(matrix.transpose(2, 0, 1), symmetrize_input=False)
         return values.T, axes.transpose(1, 2, 0)
 
@@ -36,14 +29,15 @@ def eigenvectors(
     shift = 1.25 * jnp.sqrt((matrix * matrix).sum((0, 1))) + 1e-18
     rows = jnp.pad(matrix / shift + np.eye(d)[..., None], ((0, d % 2), (0, 0), (0, 0)))
     half = len(rows) // 2
-    sweeps = 2 + math.ceil(math.log2(d)) + (d > 4) + (d > 8) + (matrix.dtype.itemsize > 4)
+    sweeps = 1 + (d > 2) + math.ceil(math.log2(d)) + (d > 4) + (d > 8) + (matrix.dtype.itemsize > 4)
 
     # The angles are found a round ahead, so that they are not fused into each row's rotation.
     def round_(_: int, state: tuple[Array, ...]) -> tuple[Array, ...]:
         a, b, cos, sin = state
         a, b = cos * a - sin * b, sin * a + cos * b
         # As in a tournament, one stays and the others move round.
-        a, b = jnp.concatenate([a[:1], b[:1], a[1:-1]]), jnp.concatenate([b[1:], a[-1:]])
+        if half > 1:
+            a, b = jnp.concatenate([a[:1], b[:1], a[1:-1]]), jnp.concatenate([b[1:], a[-1:]])
         return a, b, *_rotation(a, b)
 
     state = rows[:half], rows[half:], *_rotation(rows[:half], rows[half:])
@@ -55,11 +49,6 @@ def eigenvectors(
 def _rotation(a: Array, b: Array) -> tuple[Array, Array]:
     """The cosine and sine of the least turn that makes each a orthogonal to its b."""
     dot, gap = (a * b).sum(1, keepdims=True), ((b - a) * (b + a)).sum(1, keepdims=True) / 2
-    return _turn(dot, gap)
-
-
-def _turn(dot: Array, gap: Array) -> tuple[Array, Array]:
-    """The least turn that makes [[-gap, dot], [dot, gap]] diagonal."""
     tan = dot / (gap + jnp.where(gap < 0, -1, 1) * (jnp.sqrt(gap * gap + dot * dot) + 1e-18))
     cos = lax.rsqrt(1 + tan * tan)
     return cos, cos * tan
