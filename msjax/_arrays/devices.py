@@ -45,7 +45,7 @@ CPU = Tuning(
     threads=32,  # Past this, the interpreter's lock limits them.
     largest_jacobi=12,
     pairs_per_second=2e9,
-    cells_per_second=1e8,
+    cells_per_second=2e8,
     # Higher levels of optimisation take longer to compile, and run no faster.
     compiler_options=(("xla_cpu_prefer_vector_width", 512), ("xla_backend_optimization_level", 1)),
 )

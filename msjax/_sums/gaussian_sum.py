@@ -40,6 +40,7 @@ NODES = {
 }
 MOST_NODES = {1: 4096, 2: 2048, 3: 256, 4: 72}
 FINER = 3  # A grid that is to serve the tails has so many times the nodes a side, if it may.
+LEAST_PAIRS = 4000  # What a query costs besides, in short batches and in tiles that lie near.
 LEAST_DRAW = 1e-3  # A row that is not drawn keeps this weight, so that the bounds on tiles hold.
 FEWEST_FOR_GRID = 3584  # Rows. Below this a grid saves less than it takes to compile.
 
@@ -77,7 +78,7 @@ class GaussianSum(Pytree):
             nodes = min(2 * nodes if d < 3 else nodes * 3 // 2, MOST_NODES[d])
         building = (nodes**d + self.size * 4**d / 8) / rates.cells_per_second + 0.005
         # A sample fills about half of its padded size, and half of the tiles are skipped.
-        summing = evaluations * self.size / 4 / rates.pairs_per_second
+        summing = evaluations * (self.size / 4 + LEAST_PAIRS) / rates.pairs_per_second
         if self.size <= FEWEST_FOR_GRID or summing < building:
             return plain
         grid = build_grid(self.tiles, nodes, accuracy.value)

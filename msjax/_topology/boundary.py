@@ -22,6 +22,7 @@ from .._arrays.namespace import (
 from .._arrays.pytree import static
 from .._flow.curves import trace_curves
 from .._flow.extrema import identify
+from .._flow.landscape import Landscape
 from .._flow.loop import follow, start_flows
 from .._inputs import Columns, as_count, check_memory
 from .._summaries import Result, Table
@@ -108,7 +109,7 @@ def boundary(
 def boundary_samples(manifolds: Side, n_points: int, max_saddles: int | None) -> Samples:
     """The points of `boundary`, in the field's frame."""
     if manifolds.basins.land.field.dimension > 2:
-        found = search(bisected, manifolds, n_points)
+        found = search(bisected, manifolds, manifolds.basins.land.precise(), n_points)
     else:
         found = search(_traced, manifolds, separating_saddles(manifolds, max_saddles)[0], n_points)
     rows, real = select(found.valid)
@@ -147,19 +148,19 @@ def _traced(manifolds: Side, saddles: Passes, n_points: int) -> Samples:
     return Samples(points, normals, saddles.ends[curves], curves, joined(valid, saddles.valid))
 
 
-def labels_reached(manifolds: Side, z: Float[Array, "m d"], mask: Bool[Array, " m"]) -> Array:
+def labels_reached(
+    manifolds: Side, land: Landscape, z: Float[Array, "m d"], mask: Bool[Array, " m"]
+) -> Array:
     """The merged label that each start reaches, by a flow that is accurate all along."""
-    land = manifolds.basins.land.precise()
     flows = follow(land, start_flows(z), mask, step_error=STEP_ERROR)
     return manifolds.labels(
         identify(land, manifolds.basins.nodes, flows.position, flows.converged)[1]
     )
 
 
-def bisected(manifolds: Side, n_points: int) -> Samples:
+def bisected(manifolds: Side, land: Landscape, n_points: int) -> Samples:
     """Close in along chords that cross the boundary, among the starts and all over the box."""
-    basins = manifolds.basins
-    land, marks = basins.land.precise(), basins.marks
+    basins, marks = manifolds.basins, manifolds.basins.marks
     xp, fill = namespace(marks.points), land.fill(n_points)
     points, nodes = concatenate(
         (marks.points, marks.labels), (fill, nodes_reached(basins, fill)[0])
@@ -177,13 +178,13 @@ def bisected(manifolds: Side, n_points: int) -> Samples:
         sites(points[order], labels[order]), points[rows], labels[rows] >= 0, labels[rows]
     )
     valid, a, b = others >= 0, points[rows], take(points, take(order, others))
-    first, second = (labels_reached(manifolds, end, valid) for end in (a, b))
+    first, second = (labels_reached(manifolds, land, end, valid) for end in (a, b))
     valid = valid & (first >= 0) & (first != second)
 
     def halve(_: Array, state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         a, b, second = state
         middle, wide = (a + b) / 2, valid & (squared_norm(b - a) > (WIDEST_BRACKET / 2) ** 2)
-        label = labels_reached(manifolds, middle, wide)
+        label = labels_reached(manifolds, land, middle, wide)
         left, right = wide & (label == first), wide & (label != first)
         a, b = xp.where(left[:, None], middle, a), xp.where(right[:, None], middle, b)
         return a, b, xp.where(right, label, second)

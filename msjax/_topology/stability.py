@@ -25,6 +25,7 @@ from .._flow.landscape import Landscape
 from .._flow.loop import follow, start_flows
 from .._inputs import Columns, as_count, as_normals, as_queries
 from .._summaries import Result, Table
+from .._sums.gaussian_sum import Accuracy
 from .boundary import OFFSET, bisected, labels_reached
 from .complex import MorseSmale
 from .passes import SEARCH_STEPS, Passes
@@ -32,6 +33,7 @@ from .saddles import separating_saddles, side_of
 from .survivors import Side
 from .transport import Walk, compose, sandwich, unit, walk
 
+SEED_COST = 600  # Evaluations, to find one point of a boundary by bisection.
 RAYS = 16  # Flows from each critical point, in three dimensions or more.
 
 
@@ -145,7 +147,8 @@ def _least_on_boundary(manifolds: Side, saddles: Passes, n_points: int) -> tuple
     critical = _Places(saddles.points, _outer(saddles.across), saddles.valid)
     seeds = _around(land, critical)
     if d > 2:
-        found = bisected(manifolds, n_points)
+        # The sweep draws these seeds onto the boundary, so a grid places them well enough.
+        found = bisected(manifolds, land.tuned(SEED_COST * n_points, Accuracy.VALUE), n_points)
         seeds = concatenate(seeds, _Places(found.points, _outer(found.normals), found.valid))
     first = _sweep(land, seeds)
     # Where boundaries meet, flows on them slow down near a lower critical point.
@@ -251,6 +254,6 @@ def _lower_critical_points(manifolds: Side, starts: Array, mask: Array) -> _Plac
     )
     probes = land.clip((points[:, None] + 10 * OFFSET * unit(ways)).reshape(-1, d))
     usable = (valid[:, None] & (squared_norm(ways) > 1e-4)).ravel()
-    labels = labels_reached(manifolds, probes, usable).reshape(ways.shape[:2])
+    labels = labels_reached(manifolds, land, probes, usable).reshape(ways.shape[:2])
     several = ((labels >= 0) & (labels != labels.max(1, keepdims=True))).any(1)
     return _Places(points, spaces, valid & several)
