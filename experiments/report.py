@@ -31,7 +31,7 @@ def table(header, rows):
     found = []
     with stem.with_suffix(".md").open("a") as file:
         for row in chain([header, ["---"] * len(header)], rows):
-            cells = (f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in row)
+            cells = [f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in row]
             for stream in (sys.stdout, file):
                 print("|", " | ".join(cells), "|", file=stream, flush=True)
             found.append(row)

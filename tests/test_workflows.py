@@ -31,7 +31,8 @@ def test_an_example_recovers_what_was_planted(name):
 @pytest.mark.parametrize("name", sorted({p.stem for p in ROOT.glob("experiments/*.py")} - SHARED))
 def test_an_experiment_writes_a_table_and_a_figure(name):
     subprocess.check_call([sys.executable, ROOT / "experiments" / f"{name}.py", "--quick"])
-    assert len(Path(f"results/{name}.md").read_text().splitlines()) > 2
+    _, rule, first, *_ = Path(f"results/{name}.md").read_text().splitlines()
+    assert "---" in rule and any(map(str.isdigit, first))
     assert Path(f"results/{name}.png").stat().st_size > 5000
 
 

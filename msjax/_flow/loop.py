@@ -92,12 +92,12 @@ def follow(
 
     With `evaluate`, each flow can climb its own variant of the field.
     """
-    xp, d = namespace(mask), flows.position.shape[1]
+    xp, d, field = namespace(mask), flows.position.shape[1], land.field
     # The last step is a Newton step, which squares the error that is left.
     draft = land.effort is Effort.DRAFT
     tolerance = epsilon() ** 0.5 if polish else DRAFT_TOLERANCE if draft else resolution() / 2
     step_error = step_error or min(STEP_ERROR[land.toward_mass] * land.effort.value, 0.1)
-    settings = Settings(float(land.sign), step_error, any_index, land.field.frame.normals)
+    settings = Settings(float(land.sign), step_error, any_index, field.decays, field.frame.normals)
     hurried = draft and most_steps is None
     if hurried:
         most_steps = 1 if polish else DRAFT_STEPS
@@ -108,7 +108,7 @@ def follow(
         flows, active = state
         rows, real = select(active)
         moving = take(flows, rows)
-        jet = evaluate(moving, real) if evaluate else land.field.jet(moving.position, real)
+        jet = evaluate(moving, real) if evaluate else field.jet(moving.position, real)
         moved, accepted, sound = _advance(land, settings, moving, jet, real, tolerance)
         if hurried:
             moved = moved._replace(converged=moved.converged | sound & (moved.steps >= most_steps))

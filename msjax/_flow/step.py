@@ -32,6 +32,7 @@ class Settings(NamedTuple):
     sign: float  # Climb this times the field.
     error: float  # The correction to aim for, across the path.
     any_index: bool  # Whether a search is for the nearest critical point, and not for a pass.
+    decays: bool  # Whether the field is made of Gaussians, whose log has a curvature of 1.
     normals: Float[Array, "d d"] | None
 
 
@@ -66,7 +67,7 @@ def step(
     memory: Memory,
 ) -> Step:
     """A flow arrives once all that is left of it is shorter than `tolerance`."""
-    sign, error, any_index, normals = settings
+    sign, error, any_index, decays, normals = settings
     size = jnp.maximum(
         jnp.maximum(abs(gradient).max(0), abs(curvature).max((0, 1))), np.finfo(noise.dtype).tiny
     )
@@ -87,7 +88,8 @@ def step(
     correction = jnp.where(checked, surprise / jnp.maximum(damping, 1e-30), 0)
     came = _into(axes, memory.last)
     aside = _aside(correction, came)
-    allowed = jnp.minimum(error * jnp.minimum(reach, FAR), jnp.maximum(error, ERROR_ALONG))
+    # In the tails, flows have fanned out, and few are left near a boundary.
+    allowed = jnp.minimum(error * jnp.clip(decays * reach, 1, FAR), jnp.maximum(error, ERROR_ALONG))
     excess = jnp.maximum(aside / allowed, _length(correction) / jnp.maximum(ERROR_ALONG, error))
     excess = excess / jnp.maximum(1, reach / FAR)
     accepted = ~(excess > WORST)
@@ -117,7 +119,7 @@ def step(
     room = jnp.maximum(below + shifted, 0), jnp.maximum(above - shifted, 0)
     # Going a little too far, and being clipped, is how a point lands exactly on a face.
     slack = 2 * jnp.minimum(error, ERROR_ALONG) if normals is None else error / 4
-    time = _longest_time(pull, turned, 1 / size, radius, facing, room, slack)
+    time = _longest_time(pull, turned, decays / size, radius, facing, room, slack)
     stride = _travel(pull, turned, time)
     remaining = _length(_travel(pull, turned, np.exp(LOG_TIMES[1]))) + _length(correction)
 

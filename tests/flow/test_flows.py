@@ -87,3 +87,11 @@ def test_long_steps_do_not_hop_a_minimum_far_from_the_data():
     ends = msjax.flow(density, starts, direction="descent", bounds=([-10, 0], [30, 0]))
     assert basins.max() > 2
     np.testing.assert_array_equal(basins[line.searchsorted(ends.destinations[:, 0])], basins)
+
+
+@pytest.mark.parametrize("unit", [1e-9, 1e9])
+def test_a_function_crosses_a_long_thin_box_in_few_steps_in_any_unit(unit):
+    field = msjax.field(lambda x, unit: unit * x.sum(), unit, bounds=([0, 0], [1e4, 1]))
+    found = msjax.flow(field, [[0, 0]])
+    np.testing.assert_allclose(found.destinations, [[1e4, 1]])
+    assert found.steps < 80
