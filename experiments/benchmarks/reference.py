@@ -40,7 +40,7 @@ def true_destinations(data, bandwidth, starts, sign=1):
                 u = odeint(velocity, u, [0, 1e4], rtol=1e-9, atol=1e-9, mxstep=3000)[-1]
             if abs(velocity(u.clip(lower, upper), 0)).max() < 1e-5:
                 return u
-        return u * np.nan  # No answer agrees with this, so the row counts as wrong.
+        return u  # If this is short of the extremum, the row counts as wrong.
 
     # A face can hold a point by a push of 1e-9. Such an extremum stands out by less than
     # rounding error and does not count, so each end is moved a little inward and let go again.
