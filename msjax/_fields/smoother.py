@@ -73,7 +73,8 @@ def rounding(z: Float[Array, "m d"], total: LogSum) -> tuple[Array, Array, Array
     slope = xp.zeros_like(value) if total.gradient is None else squared_norm(total.gradient) ** 0.5
     # Offsets are rounded at the size of a tile, and exponents at their own size.
     offset = 4 + xp.minimum(xp.sqrt(squared_norm(z)), 16)
-    return epsilon() * (offset + 2 * abs(value)), epsilon() * (offset + 4 * slope), slope
+    # The log is rounded at the size of the bound that scaled the sum, also at the centre.
+    return epsilon() * (24 + 2 * abs(value)), epsilon() * (offset + 4 * slope), slope
 
 
 def placed(

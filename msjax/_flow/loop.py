@@ -144,8 +144,9 @@ def _advance(
     )
     sound = xp.isfinite(height + squared_norm(jet.gradient * 0) + squared_norm(new.move))
     height, due = land.sign * height, (flows.steps % PATIENCE == 0) & new.accepted
-    # A density has no plateau on which its flows wander. A search for a pass does not climb.
-    climbs = (squared_norm(new.memory.across) == 0) & (land.toward_mass == 0)
+    # A search for a pass does not climb. A density's ascent wanders only on a lattice, and late.
+    wanders = (flows.steps >= 8 * PATIENCE) if land.toward_mass > 0 else land.toward_mass == 0
+    climbs = (squared_norm(new.memory.across) == 0) & wanders
     stalled = due & climbs & (abs(height - flows.earlier) <= error)
     moved = Flows(
         land.clip(z + xp.where(sound[:, None], new.move, 0)),

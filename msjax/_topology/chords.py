@@ -22,7 +22,8 @@ from .neighbours import nearest, sites
 
 SPACING = 1.0  # Bandwidths between landmarks.
 SCOUTS, SCOUTS_PER_BASIN = 1024, 16  # Landmarks that look for a boundary, at most.
-# A direct chord goes to the nearest other basin. The spanning ones among them connect all basins.
+SHORT = 2.0  # Bandwidths. A shorter chord has no room for a second dip.
+# A direct chord is short, or goes to the nearest other basin. The spanning ones connect all basins.
 INDIRECT, DIRECT, SPANNING = range(3)
 
 
@@ -75,7 +76,8 @@ def find_chords(marks: Landmarks, basins: int) -> Chords:
         while len(passed) < 3:
             outside = [take(marks.labels, end) for end in passed]
             passed.append(nearest(among, points, real, label, *outside))
-            chords.append(Chords(rows, passed[-1], xp.full(len(rows), INDIRECT)))
+            short = squared_norm(points - take(marks.points, passed[-1])) < SHORT**2
+            chords.append(Chords(rows, passed[-1], xp.where(short, DIRECT, INDIRECT)))
     return concatenate(*chords, _bridges(marks, Chords(rows, closest, None), basins))
 
 

@@ -54,8 +54,8 @@ def test_a_start_on_the_minimum_is_not_a_mode():
     assert sorted(result.sizes) == [5, 6]
 
 
-@pytest.mark.parametrize("shape", [(200,), (40, 40), (12, 12, 12)])
-@pytest.mark.parametrize("h", [1.5, 3])
+@pytest.mark.parametrize("shape", [(200,), (40, 40), (50, 36), (12, 12, 12)])
+@pytest.mark.parametrize("h", [1.5, 1.6, 3])
 def test_an_even_lattice_is_one_cluster(shape, h):
     lattice = np.indices(shape).reshape(len(shape), -1).T
     assert msjax.mode_clustering(lattice, h, min_size=1).count == 1
