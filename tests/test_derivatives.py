@@ -7,6 +7,8 @@ import pytest
 
 import msjax
 
+pytestmark = pytest.mark.slow
+
 RANDOM = np.random.default_rng(0)
 X = msjax.datasets.paper_mixture(jax.random.key(0), 120).data
 INPUTS = dict(

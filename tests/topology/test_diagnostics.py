@@ -164,6 +164,7 @@ def test_several_normals_give_a_matrix(cosines):
         msjax.projected_hessian(cosines, [[0, 0]], [[1, 0, 0]])
 
 
+@pytest.mark.slow
 def test_the_diagnostics_run_under_jit():
     clustering = msjax.mode_clustering([[-2, -1], [-2, 1], [2, 0]], 1.1, min_size=1)
     calls = msjax.saddles, msjax.boundary, msjax.stability
