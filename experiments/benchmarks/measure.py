@@ -59,7 +59,8 @@ def checked_rows(n, count):
 def truth(data, bandwidth, rows, sign=1):
     """True destinations: by SciPy, or past 20,000 rows by the exact method in float64."""
     if len(data) <= 20_000:
-        return true_destinations(data, bandwidth, data[rows], sign)
+        # A few descents stall. One that is short of its extremum then counts as a wrong label.
+        return true_destinations(data, bandwidth, data[rows], sign, strict=sign > 0)
     jax.config.update("jax_enable_x64", True)
     density = msjax.kde(data, bandwidth, method="exact")
     ends = msjax.flow(density, data[rows], direction="ascent" if sign > 0 else "descent")

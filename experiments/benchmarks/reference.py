@@ -8,8 +8,11 @@ from scipy.optimize import lsq_linear
 from scipy.spatial import KDTree
 
 
-def true_destinations(data, bandwidth, starts, sign=1):
-    """Where x' = ±∇log p takes each start, inside the data's box, by LSODA at 1e-9."""
+def true_destinations(data, bandwidth, starts, sign=1, strict=True):
+    """Where x' = ±∇log p takes each start, inside the data's box, by LSODA at 1e-9.
+
+    A flow that stalls is an error. If not `strict`, the place where it stalled is returned.
+    """
     data, starts = np.asarray(data, float), np.asarray(starts, float)
     centre = data.mean(0)
     bandwidth = np.asarray(bandwidth, float) * np.ones(data.shape[1])
@@ -40,7 +43,9 @@ def true_destinations(data, bandwidth, starts, sign=1):
                 u = odeint(velocity, u, [0, 1e4], rtol=1e-9, atol=1e-9, mxstep=3000)[-1]
             if abs(velocity(u.clip(lower, upper), 0)).max() < 1e-5:
                 return u
-        return u  # If this is short of the extremum, the row counts as wrong.
+        if strict:
+            raise RuntimeError("The reference flow did not arrive.")
+        return u
 
     # A face can hold a point by a push of 1e-9. Such an extremum stands out by less than
     # rounding error and does not count, so each end is moved a little inward and let go again.

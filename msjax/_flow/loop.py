@@ -32,6 +32,7 @@ STEP_ERROR = {1: 0.02, 0: 0.005, -1: 0.001}
 TIGHT_STEP_ERROR = 1e-4  # Where the path itself is wanted, and not only its end.
 DRAFT_STEPS, DRAFT_TOLERANCE = 40, 0.05  # A draft takes a flow to have arrived after either.
 PATIENCE = 12  # Steps in which a flow must rise by more than rounding. If not, it is on a plateau.
+LATE = 8 * PATIENCE  # Steps. Nearly every ascent of a density has arrived by then.
 
 
 class Flows(NamedTuple):
@@ -145,7 +146,7 @@ def _advance(
     sound = xp.isfinite(height + squared_norm(jet.gradient * 0) + squared_norm(new.move))
     height, due = land.sign * height, (flows.steps % PATIENCE == 0) & new.accepted
     # A search for a pass does not climb. A density's ascent wanders only on a lattice, and late.
-    wanders = (flows.steps >= 8 * PATIENCE) if land.toward_mass > 0 else land.toward_mass == 0
+    wanders = (flows.steps >= LATE) if land.toward_mass > 0 else land.toward_mass == 0
     climbs = (squared_norm(new.memory.across) == 0) & wanders
     stalled = due & climbs & (abs(height - flows.earlier) <= error)
     moved = Flows(

@@ -88,8 +88,8 @@ def adopt(verdict: Int[Array, " size"], keys: UInt32[Array, "m lattices"]) -> In
 
 def first_notes(keys: UInt32[Array, "m lattices"], size: int) -> Notes:
     xp = namespace(keys)
-    nobody = xp.full(len(keys), NOBODY)
-    return Notes(xp.repeat(keys[:, None], size, axis=1), nobody + 1, nobody)
+    trail = xp.repeat(keys[:, None], size, axis=1)
+    return Notes(trail, xp.zeros(len(keys), np.int32), xp.full(len(keys), NOBODY))
 
 
 def watch(

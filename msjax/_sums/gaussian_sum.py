@@ -3,7 +3,6 @@
 import dataclasses
 import enum
 import math
-from typing import Any
 
 import jax
 import numpy as np
@@ -100,9 +99,9 @@ class GaussianSum(Pytree):
         if self.grid is None:
             return self._by_tiles(points, mask, order, members)
         # Only flows ask for order 2. Other orders come all at once, and suit larger batches.
-        rates, kernel = self.tiles.tuning, grid_kernel(order)
-        sizes: Any = dict(tile=rates.rows, batch=rates.batch * (1 if order == 2 else 8))
-        rough, good = map_rows(kernel, self.grid, split(points), mask, **sizes)
+        tile, batch = self.tiles.tuning.rows, self.tiles.tuning.batch * (1 if order == 2 else 8)
+        kernel = grid_kernel(order)
+        rough, good = map_rows(kernel, self.grid, split(points), mask, tile=tile, batch=batch)
         rows, real = select(mask & ~good)
         if not len(rows):
             return rough
