@@ -5,8 +5,12 @@ from typing import Any, NamedTuple
 from jaxtyping import Bool, Float
 
 from .._arrays.namespace import Array, namespace, running_maximum, scatter, squared_norm, take
+from .._sums.gaussian_sum import Accuracy
 from .landscape import Landscape
 from .loop import TIGHT_STEP_ERROR, Flows, follow, start_flows
+
+MEASURING_STEPS = 100  # A guess, to weigh a grid against the exact sum.
+FEWEST_CURVES = 32  # Fewer cost as much, since a tile of queries is padded.
 
 
 class _Curve(NamedTuple):
@@ -15,6 +19,11 @@ class _Curve(NamedTuple):
     spacing: Float[Array, " m"]
     vertices: Float[Array, "m k d"]
     seen: Bool[Array, "m k"]
+
+
+def for_curves(land: Landscape, curves: int, count: int) -> Landscape:
+    """Made ready to trace so many curves. A grid moves them less than a step's own error does."""
+    return land.tuned(max(curves, FEWEST_CURVES) * (MEASURING_STEPS + count), Accuracy.VALUE)
 
 
 def trace_curves(

@@ -22,7 +22,7 @@ from .._fields.field import Field, as_field
 from .._inputs import Columns, as_choice, as_count, as_queries, check_memory
 from .._summaries import Result, Table
 from .._sums.gaussian_sum import Accuracy
-from .curves import trace_curves
+from .curves import for_curves, trace_curves
 from .extrema import identify
 from .implicit import differentiable
 from .landscape import Landscape, landscape
@@ -90,7 +90,7 @@ def flow_lines(
         4 * starts.size * n_points, "The curves", "Lower `n_points`, or pass fewer points."
     )
     with progress.reporting("flow_lines"):
-        curves, converged = search(trace_curves, land.precise(), starts, n_points)
+        curves, converged = search(_curves, land, starts, n_points)
     warn_unless(converged)
     return constant(f.frame.to_data(curves))
 
@@ -124,3 +124,11 @@ def _destinations(land: Landscape, starts: Array) -> tuple[Array, Array, Array, 
     ends = xp.where(arrived[:, None], found.points, flows.position)
     heights = xp.where(arrived, found.heights, flows.height)
     return unsort((ends, heights, arrived, flows.steps), order)
+
+
+def _curves(land: Landscape, starts: Array, count: int) -> tuple[Array, Array]:
+    xp = namespace(starts)
+    curves, converged = trace_curves(for_curves(land, len(starts), count), starts, count)
+    extrema, ids = identify(land, None, curves[:, -1], converged)
+    ends = xp.where(ids[:, None] >= 0, take(extrema.points, ids), curves[:, -1])
+    return xp.concatenate([curves[:, :-1], ends[:, None]], axis=1), ids >= 0

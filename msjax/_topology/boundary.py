@@ -20,12 +20,13 @@ from .._arrays.namespace import (
     take,
 )
 from .._arrays.pytree import static
-from .._flow.curves import trace_curves
+from .._flow.curves import for_curves, trace_curves
 from .._flow.extrema import identify
 from .._flow.landscape import Landscape
 from .._flow.loop import follow, start_flows
 from .._inputs import Columns, as_count, check_memory
 from .._summaries import Result, Table
+from .._sums.gaussian_sum import Accuracy
 from .basins import nodes_reached
 from .neighbours import nearest, sites
 from .passes import Passes
@@ -37,6 +38,7 @@ OFFSET = 0.01  # Bandwidths from a saddle, within which its boundary is as good 
 CROWDED = 0.1  # Bandwidths from an extremum, within which a curve is left out.
 BISECTIONS = 16
 WIDEST_BRACKET = 1e-3
+POINT_COST = 600  # Evaluations, to find one point by bisection.
 STEP_ERROR = 3e-4  # Flows this close place a boundary to 6e-4 bandwidths, the bracket included.
 
 
@@ -109,7 +111,7 @@ def boundary(
 def boundary_samples(manifolds: Side, n_points: int, max_saddles: int | None) -> Samples:
     """The points of `boundary`, in the field's frame."""
     if manifolds.basins.land.field.dimension > 2:
-        found = search(bisected, manifolds, manifolds.basins.land.precise(), n_points)
+        found = search(bisected, manifolds, n_points)
     else:
         found = search(_traced, manifolds, separating_saddles(manifolds, max_saddles)[0], n_points)
     rows, real = select(found.valid)
@@ -118,7 +120,7 @@ def boundary_samples(manifolds: Side, n_points: int, max_saddles: int | None) ->
 
 def _traced(manifolds: Side, saddles: Passes, n_points: int) -> Samples:
     """Run against the flow from both sides of each saddle, to an extremum or a face."""
-    land = manifolds.basins.land.precise()
+    land = manifolds.basins.land
     xp, (s, d) = namespace(saddles.points), saddles.points.shape
     if d == 1 or not s:
         return Samples(saddles.points, saddles.across, saddles.ends, xp.full(s, -1), saddles.valid)
@@ -130,6 +132,7 @@ def _traced(manifolds: Side, saddles: Passes, n_points: int) -> Samples:
     starts = (saddles.points + sides * OFFSET * turned(saddles.across)).reshape(-1, 2)
     inside = xp.tile(saddles.valid, 2) & (xp.minimum(*land.room(starts)) > 0).all(1)
     count = max(3, n_points // max(int(inside.sum()) if xp is np else 2 * s, 1))
+    land = for_curves(land, 2 * s, count)
     vertices, converged = trace_curves(land.reversed(), land.clip(starts), count, inside, True)
     # The gradient is the tangent, except close to an extremum, where every flow ends.
     crowded = squared_norm(vertices - vertices[:, -1:]) < CROWDED**2
@@ -158,9 +161,10 @@ def labels_reached(
     )
 
 
-def bisected(manifolds: Side, land: Landscape, n_points: int) -> Samples:
+def bisected(manifolds: Side, n_points: int) -> Samples:
     """Close in along chords that cross the boundary, among the starts and all over the box."""
     basins, marks = manifolds.basins, manifolds.basins.marks
+    land = basins.land.tuned(POINT_COST * n_points, Accuracy.VALUE)
     xp, fill = namespace(marks.points), land.fill(n_points)
     points, nodes = concatenate(
         (marks.points, marks.labels), (fill, nodes_reached(basins, fill)[0])

@@ -25,7 +25,6 @@ from .._flow.landscape import Landscape
 from .._flow.loop import follow, start_flows
 from .._inputs import Columns, as_count, as_normals, as_queries
 from .._summaries import Result, Table
-from .._sums.gaussian_sum import Accuracy
 from .boundary import OFFSET, bisected, labels_reached
 from .complex import MorseSmale
 from .passes import SEARCH_STEPS, Passes
@@ -33,7 +32,6 @@ from .saddles import separating_saddles, side_of
 from .survivors import Side
 from .transport import Walk, compose, sandwich, unit, walk
 
-SEED_COST = 600  # Evaluations, to find one point of a boundary by bisection.
 RAYS = 16  # Flows from each critical point, in three dimensions or more.
 
 
@@ -147,8 +145,7 @@ def _least_on_boundary(manifolds: Side, saddles: Passes, n_points: int) -> tuple
     critical = _Places(saddles.points, _outer(saddles.across), saddles.valid)
     seeds = _around(land, critical)
     if d > 2:
-        # The sweep draws these seeds onto the boundary, so a grid places them well enough.
-        found = bisected(manifolds, land.tuned(SEED_COST * n_points, Accuracy.VALUE), n_points)
+        found = bisected(manifolds, n_points)
         seeds = concatenate(seeds, _Places(found.points, _outer(found.normals), found.valid))
     first = _sweep(land, seeds)
     # Where boundaries meet, flows on them slow down near a lower critical point.

@@ -1,9 +1,12 @@
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 from reference import same_place, true_destinations
 
 import msjax
+from msjax._flow.curves import for_curves
+from msjax._flow.landscape import landscape
 
 DIRECTIONS = pytest.mark.parametrize(("direction", "sign"), [("ascent", 1), ("descent", -1)])
 
@@ -95,3 +98,18 @@ def test_a_function_crosses_a_long_thin_box_in_few_steps_in_any_unit(unit):
     found = msjax.flow(field, [[0, 0]])
     np.testing.assert_allclose(found.destinations, [[1e4, 1]])
     assert found.steps < 80
+
+
+def test_curves_on_the_grid_are_those_of_the_exact_sum():
+    data = msjax.datasets.bent_mixture(jax.random.key(3), 30_000).data
+    auto, exact = (msjax.kde(data, method=method) for method in ("auto", "exact"))
+    assert for_curves(landscape(auto, None, 1), 20, 400).field.sum.grid is not None
+    found, true = (
+        msjax.flow_lines(p, data[:20], n_points=400) / p.bandwidth for p in (auto, exact)
+    )
+    np.testing.assert_allclose(found[:, -1], true[:, -1], atol=1e-4)
+    offsets = found[:, :-1, None] - true[:, None, :-1]
+    chords = np.diff(true, axis=1)[:, None]
+    shares = (offsets * chords).sum(3) / np.maximum((chords**2).sum(3), 1e-20)
+    gaps = np.linalg.norm(offsets - shares.clip(0, 1)[..., None] * chords, axis=3)
+    assert gaps.min(2).max() < 1e-3
