@@ -18,7 +18,6 @@ from .pytree import Pytree, static
 from .threads import available, in_threads
 
 WORTH_A_THREAD = 6e-4  # Seconds of work. Less is over before another thread wakes.
-LARGEST_BATCH = 2**22  # Numbers in one call's rows, so that a high dimension means fewer rows.
 
 
 class _Layout(NamedTuple):
@@ -51,6 +50,7 @@ def map_rows(
     *,
     tile: int,
     batch: int | None = None,
+    width: int = 0,
     seconds_per_row: float = 5e-7,
     mesh: Mesh | None = None,
 ) -> Any:
@@ -59,6 +59,7 @@ def map_rows(
     The kernel sees `tile` rows at a time, along the *last* axis, where they
     vectorise. One compilation serves any number of rows. Integers travel as floats,
     so they stay below 2**24. With a mesh, `shared` is split over its sample axis.
+    `width` is about how many numbers a row's result has.
     """
     leaves, tree = jax.tree.flatten(rows)
     xp = namespace(mask, *leaves)
@@ -73,9 +74,8 @@ def map_rows(
     options = tuning().compiler_options if xp is np else ()  # Only an outermost `jit` takes them.
     program = partial(_program(kernel, layout, tile, mesh, options), shared)
     if xp is np:
-        size = stride * max(
-            1, min(batch or tuning().batch, LARGEST_BATCH // layout.width) // stride
-        )
+        most = tuning().numbers // max(layout.width, width)
+        size = stride * max(1, min(batch or tuning().batch, most) // stride)
         # Calls stay short, so that Ctrl-C and the progress bar get their turn.
         limit = min(size, stride * max(1, int(0.25 / (seconds_per_row * tile + 1e-9))))
         # The devices of a mesh must meet in the same order.

@@ -22,10 +22,12 @@ class Tuning(NamedTuple):
     neighbours: int  # Queries in a tile of the search for neighbours.
     rows: int  # Rows in a tile of a kernel that treats each row alone.
     batch: int  # Rows in one call of a kernel.
+    numbers: int  # In one call's rows or results, at most. Its padding is paid for in every round.
     block: int  # Rows that flow together in a traced call.
     square: int  # Rows and columns in a block of pairs that many sets of weights share.
     threads: int  # Calls in flight at once, at most.
     largest_jacobi: int  # Up to this dimension, rotations beat the library for eigenvectors.
+    screened: int  # From this dimension on, a rough pass finds the tiles that can be skipped.
     pairs_per_second: float  # Rough rate of the exact sum, to weigh it against the grid.
     cells_per_second: float  # Rough rate of building a grid.
     compiler_options: tuple[tuple[str, Any], ...]
@@ -40,10 +42,12 @@ CPU = Tuning(
     neighbours=32,
     rows=64,
     batch=2048,
+    numbers=2**17,
     block=2**12,
     square=512,
     threads=32,  # Past this, the interpreter's lock limits them.
-    largest_jacobi=12,
+    largest_jacobi=24,
+    screened=4,
     pairs_per_second=2e9,
     cells_per_second=2e8,
     # Higher levels of optimisation take longer to compile, and run no faster.
@@ -58,10 +62,12 @@ GPU = Tuning(
     neighbours=4096,
     rows=4096,
     batch=4096,
+    numbers=2**24,
     block=2**17,
     square=4096,
     threads=4,  # Each holds a pass of a gigabyte or two.
     largest_jacobi=0,
+    screened=2**31,  # That pass takes one tile at a time.
     pairs_per_second=2.5e11,
     cells_per_second=5e9,
     compiler_options=(),

@@ -8,7 +8,15 @@ from jax import lax
 from jaxtyping import Float
 
 from .devices import tuning
-from .namespace import Array
+from .namespace import Array, epsilon
+
+WRITTEN_OUT = range(7, 25)  # In these dimensions, a sum over columns is faster written out.
+
+
+def row_products(a: Float[Array, "k d m"], b: Float[Array, "#k d m"]) -> Float[Array, "k m"]:
+    """The inner product of each pair of rows, for inner loops, where it is worth compiling."""
+    d = a.shape[1]
+    return sum(a[:, j] * b[:, j] for j in range(d)) if d in WRITTEN_OUT else (a * b).sum(1)
 
 
 def eigenvectors(
@@ -17,7 +25,7 @@ def eigenvectors(
     """Eigenvalues in no order, and their vectors as columns.
 
     A CPU's library takes one matrix at a time. Jacobi's rotations run across the matrices in
-    vector registers instead, which is ten times as fast.
+    vector registers instead, which is up to ten times as fast.
     """
     d = len(matrix)
     if not 1 < d <= tuning().largest_jacobi:
@@ -33,22 +41,31 @@ def eigenvectors(
 
     # The angles are found a round ahead, so that they are not fused into each row's rotation.
     def round_(_: int, state: tuple[Array, ...]) -> tuple[Array, ...]:
-        a, b, cos, sin = state
+        a, b, cos, sin, dot, worst = state
         a, b = cos * a - sin * b, sin * a + cos * b
         # As in a tournament, one stays and the others move round.
         if half > 1:
             a, b = jnp.concatenate([a[:1], b[:1], a[1:-1]]), jnp.concatenate([b[1:], a[-1:]])
-        return a, b, *_rotation(a, b)
+        return a, b, *_rotation(a, b), jnp.maximum(worst, abs(dot))
 
-    state = rows[:half], rows[half:], *_rotation(rows[:half], rows[half:])
-    rows = jnp.concatenate(lax.fori_loop(0, sweeps * (2 * half - 1), round_, state)[:2])[:d]
+    def sweep(state: tuple[Array, ...]) -> tuple[Array, ...]:
+        left, *rest, worst = state
+        return left - 1, *lax.fori_loop(0, 2 * half - 1, round_, (*rest, 0 * worst))
+
+    def unfinished(state: tuple[Array, ...]) -> Array:
+        """A sweep squares what is left, so one that met only small products was the last."""
+        return (state[0] > 0) & (state[-1] > epsilon() ** 0.5).any()
+
+    a, b = rows[:half], rows[half:]
+    state = sweeps, a, b, *_rotation(a, b), jnp.ones_like(a[:, :1])
+    rows = jnp.concatenate(lax.while_loop(unfinished, sweep, state)[1:3])[:d]
     axes = (rows * lax.rsqrt((rows * rows).sum(1, keepdims=True))).swapaxes(0, 1)
     return (axes * (matrix[:, :, None] * axes).sum(1)).sum(0), axes
 
 
-def _rotation(a: Array, b: Array) -> tuple[Array, Array]:
-    """The cosine and sine of the least turn that makes each a orthogonal to its b."""
-    dot, gap = (a * b).sum(1, keepdims=True), ((b - a) * (b + a)).sum(1, keepdims=True) / 2
+def _rotation(a: Array, b: Array) -> tuple[Array, Array, Array]:
+    """The cosine and sine of the least turn that makes each a orthogonal to its b, and a · b."""
+    dot, gap = row_products(a, b)[:, None], row_products(b - a, b + a)[:, None] / 2
     tan = dot / (gap + jnp.where(gap < 0, -1, 1) * (jnp.sqrt(gap * gap + dot * dot) + 1e-18))
     cos = lax.rsqrt(1 + tan * tan)
-    return cos, cos * tan
+    return cos, cos * tan, dot

@@ -1,4 +1,4 @@
-"""Integer keys for points: an order in space, hashed lattice cells, and equal keys."""
+"""Integer keys for points: hashed lattice cells, and equal keys."""
 
 from functools import cache
 
@@ -8,15 +8,11 @@ from jaxtyping import Bool, Float, Int, UInt32
 from .namespace import (
     Array,
     compiled,
-    matmul,
     namespace,
     running_maximum,
     scatter,
-    squared_norm,
     unsort,
 )
-
-ORDER_BITS = 30  # A traced key is an int32.
 
 
 def generic_directions(d: int, count: int) -> Float[np.ndarray, "d count"]:
@@ -24,38 +20,6 @@ def generic_directions(d: int, count: int) -> Float[np.ndarray, "d count"]:
     angles = np.arange(1, d + 1)[:, None] ** 2 * np.sqrt(np.arange(count) + 2.1)
     vectors = np.sin(angles + np.arange(count))
     return vectors / np.linalg.norm(vectors, axis=0)
-
-
-@compiled()
-def spatial_order(points: Float[Array, "n d"]) -> Int[Array, " n"]:
-    """A Z-order of points centred on 0. It does not depend on the order of the rows."""
-    xp = namespace(points)
-    n, d = points.shape
-    used = min(d, ORDER_BITS)
-    bits = min(ORDER_BITS // used, 15)
-    cells = np.arange(2**bits, dtype=np.int32)
-    interleaved = xp.asarray(sum((cells >> b & 1) << (b * used) for b in range(bits)))
-    single = points.astype(np.float32)
-    # Squashing gives tails and wild rows few cells. The scale is a geometric mean,
-    # rounded so that the order of summation cannot reach the keys.
-    logs = xp.log2(1 + squared_norm(single) / d)
-    scale = xp.exp2(xp.round(logs.sum(dtype=float) / (2 * max(n, 1))) + 1)
-    major = xp.zeros(n, np.int32)
-    for j, column in enumerate(single.T[:used]):
-        squashed = column / (abs(column) + scale.astype(np.float32))
-        cell = ((squashed + 1) * 2 ** (bits - 1)).astype(np.int32)
-        major = major | xp.take(interleaved, cell, mode="clip") << j
-    minor = matmul(points, generic_directions(d, 1)[:, 0]).astype(np.float32).view(np.uint32)
-    if xp is np:  # One wide key sorts several times faster than two narrow ones.
-        return np.argsort(major.astype(np.int64) << 32 | minor)
-    return xp.lexsort((minor, major))
-
-
-def first_of_run(points: Float[Array, "n d"]) -> Int[Array, " n"]:
-    """For points in spatial order, the first row that is equal to each."""
-    xp = namespace(points)
-    differs = xp.concatenate([xp.ones(1, bool), squared_norm(points[1:] - points[:-1]) > 0])
-    return running_maximum(xp.arange(len(points)) * differs)
 
 
 def scrambled(n: int) -> Int[np.ndarray, " n"]:

@@ -8,8 +8,9 @@ import numpy as np
 from jax import lax
 from jaxtyping import Float
 
-from .._arrays.keys import scrambled, spatial_order
+from .._arrays.keys import scrambled
 from .._arrays.namespace import Array, epsilon, float_type, matmul, namespace, ratio, scatter, take
+from .._arrays.order import z_order
 from .._sums.pairs import sum_of_squares
 
 SIZES = (512, 1536, 4096)  # The rows that are used are padded to one of these.
@@ -32,7 +33,7 @@ def best_factors(points: Float[Array, "n d"], weights: Array, y: Array) -> Float
     """The bandwidths for points that were scaled by a first guess."""
     xp, n = namespace(points, weights, y), len(points)
     # The choice of rows depends on neither their order nor the rows of weight 0.
-    order = spatial_order(points * (weights > 0)[:, None])
+    order = z_order(points * (weights > 0)[:, None])
     order = order[xp.argsort(weights[order] <= 0, stable=True)]
     turn, present = xp.asarray(scrambled(n)), (weights > 0).sum()
     rows = order[turn[xp.argsort(turn >= present, stable=True)][: SIZES[-1]]]

@@ -9,7 +9,6 @@ from jax.sharding import Mesh
 from jaxtyping import Float, Int
 
 from .._arrays.devices import with_both_axes
-from .._arrays.keys import spatial_order
 from .._arrays.namespace import (
     Array,
     compiled,
@@ -20,6 +19,7 @@ from .._arrays.namespace import (
     take,
     unsort,
 )
+from .._arrays.order import spatial_order
 from .._inputs import Sample, as_bandwidth, as_choice, check_memory, check_reach, is_exact
 from .._sums.gaussian_sum import Accuracy, GaussianSum, gaussian_sum
 from .._sums.moments import LogSum

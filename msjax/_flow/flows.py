@@ -7,7 +7,6 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from .._arrays import progress
-from .._arrays.keys import spatial_order
 from .._arrays.namespace import (
     Array,
     constant,
@@ -17,6 +16,7 @@ from .._arrays.namespace import (
     take,
     unsort,
 )
+from .._arrays.order import spatial_order
 from .._arrays.pytree import static
 from .._fields.field import Field, as_field
 from .._inputs import Columns, as_choice, as_count, as_queries, check_memory

@@ -33,6 +33,7 @@ TIGHT_STEP_ERROR = 1e-4  # Where the path itself is wanted, and not only its end
 DRAFT_STEPS, DRAFT_TOLERANCE = 40, 0.05  # A draft takes a flow to have arrived after either.
 PATIENCE = 12  # Steps in which a flow must rise by more than rounding. If not, it is on a plateau.
 LATE = 8 * PATIENCE  # Steps. Nearly every ascent of a density has arrived by then.
+CACHED = 144  # A tile of Hessians with more entries than this gets fewer rows.
 
 
 class Flows(NamedTuple):
@@ -139,9 +140,9 @@ def _advance(
     tolerances = tolerance + 2 * xp.finfo(z.dtype).eps * xp.sqrt(squared_norm(z))
     rows = (jet.gradient, jet.curvature, jet.gradient_error, jet.reach, *land.room(z), tolerances)
     d = z.shape[1]
-    tile = max(8, min(tuning().rows, tuning().rows * 256 // d**2))
+    tile = max(8, tuning().rows >> ((d * d - 1) // CACHED).bit_length())
     new = map_rows(
-        step, settings, (*rows, flows.memory), real, tile=tile, seconds_per_row=5e-7 + d**3 * 2e-9
+        step, settings, (*rows, flows.memory), real, tile=tile, seconds_per_row=5e-7 + d**3 * 2.5e-9
     )
     sound = xp.isfinite(height + squared_norm(jet.gradient * 0) + squared_norm(new.move))
     height, due = land.sign * height, (flows.steps % PATIENCE == 0) & new.accepted

@@ -15,7 +15,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Bool, Float, Int
 
-from .._arrays.eigen import eigenvectors
+from .._arrays.eigen import eigenvectors, row_products
 from .._arrays.keys import generic_directions
 from .._arrays.namespace import Array, epsilon
 from .landscape import pressed_faces, touching_distance
@@ -81,8 +81,11 @@ def step(
     outward = at_upper.astype(noise.dtype) - at_lower
     searching = _length(memory.across) > 0
 
+    def unheld(vectors: Array) -> Array:
+        return vectors * ~pressed if normals is None else _out_of(free, vectors)
+
     # Judge the last step, and put it right.
-    surprise = _into(axes, _out_of(free, gradient - memory.expected / size))
+    surprise = _into(axes, unheld(gradient - memory.expected / size))
     damping = jnp.maximum(3 * memory.rate / size + jnp.maximum(-rates, 0), rates)
     checked = (memory.rate > 0) & ~searching & (abs(surprise) > noise)
     correction = jnp.where(checked, surprise / jnp.maximum(damping, 1e-30), 0)
@@ -93,9 +96,9 @@ def step(
     excess = jnp.maximum(aside / allowed, _length(correction) / jnp.maximum(ERROR_ALONG, error))
     excess = excess / jnp.maximum(1, reach / FAR)
     accepted = ~(excess > WORST)
-    radius = jnp.minimum(_next_radius(memory, excess), jnp.minimum(reach, memory.longest))
+    radius = jnp.minimum(_next_radius(memory, excess, error), jnp.minimum(reach, memory.longest))
 
-    pull = _into(axes, _out_of(free, gradient)) + rates * correction
+    pull = _into(axes, unheld(gradient)) + rates * correction
     rising = rates > 50 * noise + 8 * epsilon()
     aimed, turned, across = _turn_for_pass(pull, rates, axes, rising, memory.across)
     pull = jnp.where(any_index, jnp.where(rates > 0, -pull, pull), aimed)
@@ -126,7 +129,7 @@ def step(
     move = _out_of(axes, correction + stride)
     inside = jnp.clip(move, -below, above) if normals is None else move
     last = inside - _out_of(axes, correction)
-    expected = size * _out_of(free, gradient + _out_of(curvature, inside))
+    expected = size * unheld(gradient + _out_of(curvature, inside))
     if normals is None:
         move = move + 2 * touch * outward * pressed
     return Step(
@@ -174,9 +177,11 @@ def _aside(vectors: Array, way: Array) -> Array:
     return _length(vectors - way * (vectors * way).sum(0))
 
 
-def _next_radius(memory: Memory, excess: Array) -> Array:
-    wanted = _length(memory.last) * jnp.clip(SAFETY * jnp.cbrt(1 / excess), 0.2, 2.0)
-    return jnp.where(excess < 1, jnp.maximum(memory.radius, wanted), wanted)
+def _next_radius(memory: Memory, excess: Array, least: float) -> Array:
+    last, factor = _length(memory.last), jnp.clip(SAFETY * jnp.cbrt(1 / excess), 0.2, 2.0)
+    # A step that was all correction has no length, and must not leave a radius of 0.
+    shrunk = jnp.maximum(last, jnp.minimum(least, memory.radius)) * factor
+    return jnp.where(excess < 1, jnp.maximum(memory.radius, last * factor), shrunk)
 
 
 def _turn_for_pass(
@@ -219,7 +224,7 @@ def _longest_time(
     def halve(i: Array, best: Array) -> Array:
         trial = best + (stop - start) * jnp.exp2(-1.0 - i)
         stride = _travel(pull, rates, jnp.exp(trial))
-        length, offset = _length(stride), _out_of(facing, stride)
+        length, offset = _length(stride), row_products(facing, stride[None])
         beyond = jnp.maximum(-offset - room[0], offset - room[1]).max(0)
         fits = (length <= radius) & (beyond <= slack * length + touching_distance())
         # A long step that changes the slope by half can hop an extremum, and look right by chance.

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from .._arrays.keys import first_of_run
 from .._arrays.namespace import Array, concatenate, namespace, repeat, scatter, select, take
+from .._arrays.order import first_of_run
 from . import trails
 from .extrema import Extrema, identify, same_extremum
 from .landscape import Landscape

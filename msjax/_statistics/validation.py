@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float, Int
 
-from .._arrays.keys import first_of_run, scrambled, spatial_order
+from .._arrays.keys import scrambled
 from .._arrays.namespace import ratio, take, unsort
+from .._arrays.order import first_of_run, z_order
 from .._topology.basins import or_nearest
 from .._topology.complex import MorseSmale
 from .least_squares import design, on_plane, spreads, standardised
@@ -25,7 +26,7 @@ MARGIN = 2.0  # Standard errors by which cells must beat the plane.
 def folds(z: Float[np.ndarray, "n d"], weights: np.ndarray) -> Iterator[np.ndarray]:
     """Which rows each fold holds out. Their order does not matter, and copies stay together."""
     rows = np.flatnonzero(weights > 0)
-    rows = rows[spatial_order(z[rows])]
+    rows = rows[z_order(z[rows])]
     first = first_of_run(z[rows])
     distinct = np.cumsum(first == np.arange(len(rows))) - 1
     fold = np.full(len(z), -1)

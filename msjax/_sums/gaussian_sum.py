@@ -12,8 +12,8 @@ from jaxtyping import Bool, Float
 
 from .._arrays.batches import map_rows
 from .._arrays.devices import tuning
-from .._arrays.keys import first_of_run
 from .._arrays.namespace import Array, epsilon, namespace, scatter, select, take
+from .._arrays.order import first_of_run
 from .._arrays.pytree import Pytree, static
 from . import pairs
 from .grid import Grid, build_grid, coarsest_step, grid_kernel
@@ -42,6 +42,7 @@ FINER = 3  # A grid that is to serve the tails has so many times the nodes a sid
 LEAST_PAIRS = 4000  # What a query costs besides, in short batches and in tiles that lie near.
 LEAST_DRAW = 1e-3  # A row that is not drawn keeps this weight, so that the bounds on tiles hold.
 FEWEST_FOR_GRID = 3584  # Rows. Below this a grid saves less than it takes to compile.
+FEWEST_TO_SCREEN = 3584  # Rows. Fewer have too few tiles to skip any.
 
 
 class GaussianSum(Pytree):
@@ -109,8 +110,7 @@ class GaussianSum(Pytree):
 
     def _by_tiles(self, points: Array, mask: Array, order: int, members: Array = None) -> LogSum:
         xp = namespace(points, mask)
-        # The bounds on a tile are so cautious that all skipped ones together add less than this.
-        error = max(self.accuracy.value / 100, epsilon())
+        error = max(self.accuracy.value / 10, 10 * epsilon())  # Of all skipped tiles together.
         cutoff = xp.full(len(points), np.inf if self.every_pair else -math.log(error))
         rates = self.tiles.tuning
         fewest = rates.queries * self.tiles.high.shape[2] // rates.sources
@@ -121,6 +121,7 @@ class GaussianSum(Pytree):
             (*split(points), cutoff, members),
             mask,
             tile=min(max(fewest, 2 ** (rates.pairs // self.size).bit_length() // 2), rates.batch),
+            width=points.shape[1] ** order,
             seconds_per_row=work / rates.pairs_per_second,
             mesh=self.tiles.mesh,
         )
@@ -142,7 +143,9 @@ def gaussian_sum(
         responses = take(totals / xp.where(merged > 0, merged, 1), rows)
     # Small tiles pay by being skipped, or by keeping many moments in the cache.
     size = tuning().sources * (2 if exact and points.shape[1] <= 6 else 1)
-    tiles = cut_into_tiles(take(points, rows), take(merged, rows) * real, responses, size, mesh)
+    screened = not exact and points.shape[1] >= tuning().screened and len(rows) > FEWEST_TO_SCREEN
+    sample = take(points, rows), take(merged, rows) * real, responses
+    tiles = cut_into_tiles(*sample, size, mesh, screened)
     extent = 0
     if xp is np and len(points) > FEWEST_FOR_GRID and points.shape[1] in NODES:
         ends = np.quantile(points[:: len(points) // 1024], [0.01, 0.99], axis=0)
@@ -152,7 +155,7 @@ def gaussian_sum(
 
 def resampled_sum(points: np.ndarray, weights: np.ndarray, drawn: np.ndarray) -> GaussianSum:
     """A sum for each column of weights in `drawn`, all on the tiles of the usual `weights`."""
-    tiles = cut_into_tiles(points, weights, None, tuning().sources, None)
+    tiles = cut_into_tiles(points, weights, None, tuning().sources, None, False)
     count, _, size = tiles.high.shape
     log_draws = np.zeros((count * size, drawn.shape[1]), np.float32)
     log_draws[: len(points)] = np.log(

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Float, Int
 
 from .._arrays.devices import max_over_sample, sum_over_sample
 from .._arrays.namespace import Array, epsilon, matmul
@@ -21,6 +21,9 @@ WIDEST = 48.0
 WRITTEN_OUT = 24  # Up to this dimension, a sum over columns is written out, and fuses.
 FEW_MOMENTS = 6  # Up to so many, a sum for each is faster than one product for each query.
 EXPONENT_RANGE = 55.0  # Sums scaled by a bound this loose still fit in float32.
+LARGEST_SHARE = 0.1  # Of the error allowed, for one tile that is skipped.
+# The mean of a distant tile's terms over its largest. At worst it is 1, which the error allows for.
+FULLEST = 0.1
 LARGEST_PASS = 2**28  # Numbers that one pass may hold in memory.
 
 
@@ -75,10 +78,12 @@ def _log_sum(
     cutoff: Float[Array, " m"],
     members: Int[Array, " m"] | None,
 ) -> LogSum:
-    """Skips the tiles that add less than exp(-cutoff) of the sum to every query."""
+    """Skips tiles that together add less than exp(-cutoff) of the sum to every query."""
     (d, m), tuning = high.shape, tiles.tuning
     group = max(1, min(tuning.group, LARGEST_PASS // (m * tiles.high.shape[2])))
     most, floor = _bounds(tiles, high)
+    if tiles.levels is not None:
+        most, floor = _screened(tiles, high, most, floor)
 
     def log_weights(tile: Tiles) -> Array:
         if tile.log_draws is None:
@@ -95,19 +100,22 @@ def _log_sum(
         sources, queries = (tile.high - centre) + tile.low, (high - centre) + low
         return Pairs((sources,), (queries,), log_weights(tile), tile.responses)
 
-    def needed(floor: Array, by: Array = True) -> Bool[Array, " tiles"]:
-        least = jnp.where(
-            by, floor - cutoff - 8 * epsilon() * abs(floor), np.finfo(floor.dtype).max
-        )
-        return (most - jnp.maximum(least, -1e37)).max(1) + tiles.log_peak > 0
+    def shares(floor: Array) -> Float[Array, "tiles m"]:
+        """The log of the most that each tile adds, over the error allowed."""
+        allowed = jnp.maximum(floor - cutoff - 8 * epsilon() * abs(floor), -1e37)
+        return most + tiles.log_peak[:, None] - allowed
 
     # Far from the data the bounds say too little to scale by: find the largest term.
     loose = max_over_sample(most.max(0), tiles.mesh) - floor > EXPONENT_RANGE
-    doubtful = lax.cond(loose.any(), needed, lambda *_: jnp.zeros(len(most), bool), floor, loose)
+    doubtful = lax.cond(
+        loose.any(),
+        lambda: jnp.where(loose, shares(floor), -1).max(1) > 0,
+        lambda: jnp.zeros(len(most), bool),
+    )
     floor = _fold(tiles, doubtful, whole, _largest_term, jnp.maximum, group, floor)
     floor = max_over_sample(floor, tiles.mesh)
 
-    wanted = needed(floor)
+    wanted = (shares(floor) + _crowding(shares(floor), tiles.mesh)).max(1) > 0
     wide = ((tiles.upper - tiles.lower).max(1) > WIDEST) | (epsilon() * floor < -1).any()
     channels = 1 + (tiles.responses is not None)
     sums = jnp.zeros((channels, len(factors(d, order)[0]), m), high.dtype)
@@ -126,6 +134,34 @@ def _bounds(tiles: Tiles, queries: Float[Array, "d m"]) -> tuple[Array, Array]:
     distance = squared_gaps(tiles.centre, tiles.centre, queries, -slack)
     least = (tiles.log_mass - tiles.variance / 2)[:, None] - distance / 2
     return most, max_over_sample(least.max(0), tiles.mesh)
+
+
+def _screened(tiles: Tiles, queries: Array, most: Array, least: Array) -> tuple[Array, Array]:
+    """Tighter `_bounds`, from each tile's largest term. In many dimensions a box says little.
+
+    The product form finds that term in a fifth of the time of the moments, though it cancels.
+    """
+    count, _, size = tiles.high.shape
+    levels: Array = tiles.levels
+
+    def one(tile: Array, tops: Array) -> Array:
+        return tops.at[tile].set((matmul(queries.T, tiles.high[tile]) + levels[tile]).max(1))
+
+    real = jnp.where(jnp.isfinite(tiles.log_mass), jnp.arange(count) + 1, 0).max()
+    half = (queries * queries).sum(0) / 2
+    tops = lax.fori_loop(0, real, one, jnp.full_like(most, -np.inf)) - half
+    rounding = 16 * epsilon() * (half + jnp.maximum(tiles.lower**2, tiles.upper**2).sum(1)[:, None])
+    least = jnp.maximum(least, max_over_sample(jax.nn.logsumexp(tops - rounding, 0), tiles.mesh))
+    return jnp.minimum(most, tops + rounding + np.log(size * FULLEST)), least
+
+
+def _crowding(shares: Float[Array, "tiles m"], mesh: Any) -> Float[Array, " m"]:
+    """How much further to lower the log of the cutoff, so that many small tiles do not add up.
+
+    If the roots of their shares of the error sum to s, all those below 1 / s² sum to 1 at most.
+    """
+    roots = jnp.where(shares < np.log(LARGEST_SHARE), jnp.exp(shares / 2), 0).sum(0)
+    return jnp.log(jnp.maximum(sum_over_sample(roots, mesh) ** 2, 1 / LARGEST_SHARE))
 
 
 def _fold(

@@ -30,6 +30,7 @@ class Tiles(Pytree):
     responses: Float[Array, "tiles size"] | None
     log_peak: Float[Array, " tiles"]  # The most by which a response magnifies a term.
     log_draws: Float[Array, "tiles sets size"] | None  # Each resample's factor on the weights.
+    levels: Float[Array, "tiles size"] | None  # log w - |x|² / 2, if tiles are to be screened.
     tuning: Tuning = static()
     mesh: Mesh | None = static()
 
@@ -40,6 +41,7 @@ def cut_into_tiles(
     responses: Float[Array, " n"] | None,
     size: int,
     mesh: Mesh | None,
+    screened: bool,
 ) -> Tiles:
     """Tile points that are in spatial order, and send them to the devices."""
     xp = namespace(points, weights, responses)
@@ -81,6 +83,7 @@ def cut_into_tiles(
         responses=None if y is None else deal(y),
         log_peak=deal(0 * mass if y is None else xp.log1p(abs(y).max(1))),
         log_draws=None,
+        levels=deal(log_weights - (x * x).sum(1) / 2, -np.inf) if screened else None,
         tuning=tuning(),
         mesh=mesh,
     )

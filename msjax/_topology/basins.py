@@ -6,7 +6,6 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from .._arrays.errors import refuse_if
-from .._arrays.keys import spatial_order
 from .._arrays.namespace import (
     Array,
     concatenate,
@@ -18,6 +17,7 @@ from .._arrays.namespace import (
     take,
     unsort,
 )
+from .._arrays.order import spatial_order
 from .._arrays.pytree import Pytree
 from .._flow.extrema import Extrema
 from .._flow.landscape import Effort, Landscape

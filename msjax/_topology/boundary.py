@@ -6,7 +6,6 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from .._arrays import progress
-from .._arrays.keys import spatial_order
 from .._arrays.namespace import (
     Array,
     concatenate,
@@ -19,6 +18,7 @@ from .._arrays.namespace import (
     squared_norm,
     take,
 )
+from .._arrays.order import spatial_order
 from .._arrays.pytree import static
 from .._flow.curves import for_curves, trace_curves
 from .._flow.extrema import identify

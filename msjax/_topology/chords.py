@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from .._arrays.keys import cell_keys, mix, rank_among_equals, representatives, spatial_order
+from .._arrays.keys import cell_keys, mix, rank_among_equals, representatives
 from .._arrays.namespace import (
     Array,
     concatenate,
@@ -16,6 +16,7 @@ from .._arrays.namespace import (
     squared_norm,
     take,
 )
+from .._arrays.order import spatial_order
 from .._flow.extrema import Extrema
 from .merging import Edges, always, merge
 from .neighbours import nearest, sites

@@ -6,8 +6,9 @@ from jaxtyping import Bool, Float, Int
 
 from .._arrays import progress
 from .._arrays.capacity import within_capacity
-from .._arrays.keys import distinct_pairs, row_of_pair, spatial_order
+from .._arrays.keys import distinct_pairs, row_of_pair
 from .._arrays.namespace import Array, constant, for_call, is_traced, namespace, scatter, take
+from .._arrays.order import spatial_order
 from .._arrays.pytree import static
 from .._fields.field import Field, as_field
 from .._flow.flows import warn_unless

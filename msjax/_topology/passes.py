@@ -31,6 +31,8 @@ TRIES = 2  # Searches for each pair of neighbouring basins.
 STRETCH = 4.0  # Or, in a thorough search, for each stretch of so many bandwidths between them.
 WAYS_OUT = 3
 SEARCH_STEPS = 20  # A search that takes longer has lost its way. A thorough one gets twice this.
+# The error of a step off a saddle, for other fields and for densities. The way off attracts.
+CHECK_ERROR = (0.02, 0.1)
 BISECTIONS = 8
 REMOTE = 100.0  # With this reach, Gaussian tails have vanished in any precision: no search is made.
 
@@ -148,7 +150,8 @@ def saddles_near(
 
     points, across = found.position, found.memory.across.astype(starts.dtype)
     sides = [rough.clip(points + sign * 4 * resolution() * across) for sign in (-1, 1)]
-    flows = follow(rough, start_flows(xp.concatenate(sides)), xp.tile(mask, 2))
+    flows = start_flows(xp.concatenate(sides))
+    flows = follow(rough, flows, xp.tile(mask, 2), step_error=CHECK_ERROR[abs(rough.toward_mass)])
     extrema, ids = identify(rough, extrema, flows.position, flows.converged)
     ends = ids.reshape(2, -1).T
     valid = mask & (ends >= 0).all(1) & (ends[:, 0] != ends[:, 1])

@@ -113,3 +113,8 @@ def test_curves_on_the_grid_are_those_of_the_exact_sum():
     shares = (offsets * chords).sum(3) / np.maximum((chords**2).sum(3), 1e-20)
     gaps = np.linalg.norm(offsets - shares.clip(0, 1)[..., None] * chords, axis=3)
     assert gaps.min(2).max() < 1e-3
+
+
+def test_a_flow_that_nearly_stops_at_an_inflection_soon_gathers_speed():
+    data = np.random.default_rng(0).normal(size=(3000, 8))
+    assert msjax.flow(msjax.kde(data), data).steps.max() < 80

@@ -65,3 +65,27 @@ def test_a_huge_pile_of_nearly_equal_points_is_summed_on_the_grid_without_bias()
     z = np.array([[0.0], [1.0], [2.5]])
     found = density.sum.tuned(1e9, Accuracy.VALUE, False)(z, np.ones(3, bool), 0).value
     np.testing.assert_allclose(found, dense(density, z)[0], atol=1e-3)
+
+
+@pytest.mark.parametrize("d", [4, 12])
+def test_screened_tiles_equal_the_dense_sum_near_and_far(bent, d):
+    random = np.random.default_rng(d)
+    data = bent(4000, d) + 3e4 * (np.arange(4000) % 8 == 0)[:, None]
+    density = msjax.kde(np.r_[data, np.full((1, d), 1e7)], 0.7, weights=random.lognormal(size=4001))
+    assert density.sum.tiles.levels is not None
+    z = density.points[::16] + random.normal(size=(251, d)) * random.choice([0, 0.5, 2], (251, 1))
+    assert_equals_dense(density, z)
+    np.testing.assert_allclose(
+        density.log_density(density.frame.to_data(z)) - density.unit,
+        dense(density, z)[0],
+        atol=1e-3,
+    )
+
+
+@pytest.mark.parametrize("d", [2, 5])
+def test_many_tiles_that_are_each_too_small_to_matter_still_add_up(d):
+    pile = 1e-3 * np.random.default_rng(0).normal(size=(2**18, d))
+    lone = np.full((1, d), 5.93 / d**0.5)  # Each tile of the pile adds 6e-6 of its own term.
+    density = msjax.kde(np.r_[pile, lone], 1.0)
+    true = dense(density, density.frame.from_data(lone))[0] + density.unit
+    np.testing.assert_allclose(density.log_density(lone), true, atol=1e-3)
