@@ -16,6 +16,8 @@ from .._fields.field import Field
 from .._inputs import as_bounds, check_reach, is_exact
 from .._sums.gaussian_sum import Accuracy
 
+LARGEST_STEP_ERROR = 0.1  # Bandwidths. Longer steps are taken back too often to save any.
+
 
 class Effort(enum.Enum):
     """How closely flows are followed, as a factor on the error of a step."""
@@ -23,6 +25,9 @@ class Effort(enum.Enum):
     DRAFT = 20.0  # For the folds of cross-validation, whose noise is far larger than that error.
     AUTO = 1.0
     EXACT = 1 / 3
+
+    def scaled(self, step_error: float) -> float:
+        return min(step_error * self.value, LARGEST_STEP_ERROR)
 
     @staticmethod
     def of(method: Any) -> "Effort":

@@ -30,7 +30,7 @@ FIRST_RADIUS = 0.5
 # errors; flows away from it fan out and magnify them. Other fields have some of each.
 STEP_ERROR = {1: 0.02, 0: 0.005, -1: 0.001}
 TIGHT_STEP_ERROR = 1e-4  # Where the path itself is wanted, and not only its end.
-DRAFT_STEPS, DRAFT_TOLERANCE = 40, 0.05  # A draft takes a flow to have arrived after either.
+DRAFT_TOLERANCE = 0.05  # A draft takes a flow to have arrived when so little is left of it.
 PATIENCE = 12  # Steps in which a flow must rise by more than rounding. If not, it is on a plateau.
 LATE = 8 * PATIENCE  # Steps. Nearly every ascent of a density has arrived by then.
 CACHED = 144  # A tile of Hessians with more entries than this gets fewer rows.
@@ -98,12 +98,9 @@ def follow(
     # The last step is a Newton step, which squares the error that is left.
     draft = land.effort is Effort.DRAFT
     tolerance = epsilon() ** 0.5 if polish else DRAFT_TOLERANCE if draft else resolution() / 2
-    step_error = step_error or min(STEP_ERROR[land.toward_mass] * land.effort.value, 0.1)
+    step_error = step_error or land.effort.scaled(STEP_ERROR[land.toward_mass])
     settings = Settings(float(land.sign), step_error, any_index, field.decays, field.frame.normals)
-    hurried = draft and most_steps is None
-    if hurried:
-        most_steps = 1 if polish else DRAFT_STEPS
-    elif most_steps is None:
+    if most_steps is None:
         most_steps = 500 + 4 * xp.minimum((land.upper - land.lower).sum(), 1000)
 
     def round_(state: tuple[Flows, Array]) -> tuple[Flows, Array]:
@@ -112,8 +109,6 @@ def follow(
         moving = take(flows, rows)
         jet = evaluate(moving, real) if evaluate else field.jet(moving.position, real)
         moved, accepted, sound = _advance(land, settings, moving, jet, real, tolerance)
-        if hurried:
-            moved = moved._replace(converged=moved.converged | sound & (moved.steps >= most_steps))
         stop = moved.converged | ~sound | (moved.steps >= most_steps)
         if watch is not None:
             moved, enough = watch(moved, accepted & real, jet)

@@ -16,7 +16,7 @@ from .moments import LogSum, factors, from_moments
 from .tiles import Tiles
 
 # Moments about a tile's centre lose eps × width² to cancellation. A wider tile than
-# this is summed about each query instead, which takes several times as long.
+# this is summed about each query instead, which takes up to ten times as long.
 WIDEST = 48.0
 WRITTEN_OUT = 24  # Up to this dimension, a sum over columns is written out, and fuses.
 FEW_MOMENTS = 6  # Up to so many, a sum for each is faster than one product for each query.
@@ -220,17 +220,23 @@ def _product(order: int, shift: Array, pairs: Pairs) -> Float[Array, "c k m"]:
 
 def _about_queries(order: int, shift: Array, pairs: Pairs) -> Float[Array, "c k m"]:
     """Moments about each query, with no cancellation however wide the tile is."""
+    (d, size), m = pairs.sources[0].shape, len(shift)
+    i, j = factors(d, order)
+
+    # Sources come last here, from the start, since a transposed factor is several times slower.
+    pad = partial(jnp.pad, pad_width=((1, 0), (0, 0)))
+    parts = zip(pairs.sources, pairs.queries, (1, 0), strict=True)
+    y: Array = sum(pad(x, constant_values=one) - pad(q).T[..., None] for x, q, one in parts)
+    flipped = Pairs(pairs.queries, pairs.sources, -shift)
+    exponents = flipped.exponents() + pairs.log_weights.T
     # Thousands of bandwidths out, rounding alone moves an exponent by more than its
     # range. That is divided away, so that the largest term neither overflows nor vanishes.
-    terms = jnp.exp((pairs.exponents() - shift) / jnp.maximum(1, epsilon() * abs(shift)))
-    y = jnp.pad(pairs.offsets(), ((1, 0), (0, 0), (0, 0)), constant_values=1)
-    i, j = factors(len(y) - 1, order)
-    channels = [terms] if pairs.responses is None else [terms, terms * pairs.responses[:, None]]
-
-    def moments(terms: Array) -> Array:
-        if len(i) <= FEW_MOMENTS:
-            return jnp.stack([(terms * y[a] * y[b]).sum(0) for a, b in zip(i, j, strict=True)])
-        left, right = terms * y[: i.max() + 1], y[: j.max() + 1]
-        return jnp.einsum("ism,jsm->ijm", left, right, precision="highest")[i, j]
-
-    return jnp.stack([*map(moments, channels)])
+    terms = jnp.exp(exponents / jnp.maximum(1, epsilon() * abs(shift))[:, None])
+    channels = [terms] if pairs.responses is None else [terms, terms * pairs.responses]
+    if len(i) <= FEW_MOMENTS:
+        y = [1, *(-flipped.offsets(a) for a in range(d))]
+        sums = [(w * y[a] * y[b]).sum(1) for w in channels for a, b in zip(i, j, strict=True)]
+        return jnp.stack(sums).reshape(len(channels), len(i), m)
+    left = jnp.stack(channels, 1)[:, :, None] * y[:, None, : i.max() + 1]
+    sums = jnp.einsum("mis,mjs->ijm", left.reshape(m, -1, size), y, precision="highest")
+    return sums.reshape(len(channels), -1, d + 1, m)[:, i, j]

@@ -150,8 +150,8 @@ def saddles_near(
 
     points, across = found.position, found.memory.across.astype(starts.dtype)
     sides = [rough.clip(points + sign * 4 * resolution() * across) for sign in (-1, 1)]
-    flows = start_flows(xp.concatenate(sides))
-    flows = follow(rough, flows, xp.tile(mask, 2), step_error=CHECK_ERROR[abs(rough.toward_mass)])
+    error = rough.effort.scaled(CHECK_ERROR[abs(rough.toward_mass)])
+    flows = follow(rough, start_flows(xp.concatenate(sides)), xp.tile(mask, 2), step_error=error)
     extrema, ids = identify(rough, extrema, flows.position, flows.converged)
     ends = ids.reshape(2, -1).T
     valid = mask & (ends >= 0).all(1) & (ends[:, 0] != ends[:, 1])

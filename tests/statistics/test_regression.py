@@ -9,11 +9,15 @@ from hypothesis import strategies as st
 import msjax
 
 
-@pytest.fixture(scope="module")
-def ridged():
-    random = np.random.default_rng(0)
+def ridge_sample(seed):
+    random = np.random.default_rng(seed)
     x = random.uniform(-1, 1, (400, 2))
     return x, abs(x[:, 0]) + 0.3 * x[:, 1] + 0.05 * random.normal(size=400)
+
+
+@pytest.fixture(scope="module")
+def ridged():
+    return ridge_sample(0)
 
 
 def test_with_both_at_zero_it_is_least_squares_in_the_pilots_cells(ridged):
@@ -57,8 +61,9 @@ def test_any_field_can_be_the_pilot(ridged):
         msjax.morse_smale_regression(*ridged, 0.1, pilot=pilot)
 
 
-def test_order_units_and_frames_change_no_default_prediction(ridged):
-    x, y = ridged
+@pytest.mark.parametrize("seed", [0, 15, 20, 23])
+def test_order_units_and_frames_change_no_default_prediction(seed):
+    x, y = ridge_sample(seed)
     order = np.random.default_rng(0).permutation(len(x))
     frame = pd.DataFrame(x * [1e-9, 600] + [0, 1.7e9], columns=["a", "b"])
     reg = msjax.morse_smale_regression(frame.iloc[order], pd.Series(1e6 * y[order] + 1e9))

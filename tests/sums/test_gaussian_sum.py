@@ -31,8 +31,11 @@ def test_tiles_equal_the_dense_sum(bent, d, method):
     assert_equals_dense(density, density.points[::10] + random.normal(size=(150, d)))
 
 
-def test_groups_a_billion_bandwidths_apart_keep_their_digits(bent):
-    data = bent(900, 2) + np.array([[0.0, 0], [1e9, -3e8], [5e4, 0]])[np.arange(900) % 3]
+@pytest.mark.parametrize("d", [2, 3])
+def test_groups_a_billion_bandwidths_apart_keep_their_digits(bent, d):
+    data = (
+        bent(900, d) + np.array([[0.0, 0, 0], [1e9, -3e8, 0], [5e4, 0, 7]])[np.arange(900) % 3, :d]
+    )
     density = msjax.kde(data, 0.5)
     assert_equals_dense(density, density.points[::7] + 0.3)
 
