@@ -5,10 +5,12 @@ from typing import Any
 from jax.sharding import Mesh
 from jaxtyping import Bool, Float
 
-from .._arrays.namespace import Array, constant, namespace
+from .._arrays.namespace import Array, constant, epsilon, length, namespace
 from .._inputs import as_response, as_sample, as_weights
 from .field import Jet
 from .smoother import Smoother, placed, rounding
+
+NEAR = 256  # The rounding of a sum's log, in units of eps, about 15 bandwidths from the data.
 
 
 class KernelRegression(Smoother):
@@ -27,8 +29,13 @@ class KernelRegression(Smoother):
         xp, total = namespace(z), self.sum(z, mask, order)
         value, gradient, hessian, _ = total.mean
         value = value.astype(z.dtype)
-        errors = [(1 + abs(value)) * error for error in rounding(z, total)[:2]]
-        return Jet(0 * value, value, gradient, hessian, *errors, reach=xp.ones_like(value))
+        value_error, gradient_error = ((1 + abs(value)) * error for error in rounding(z, total)[:2])
+        if gradient is not None:
+            # Far out the exponents are rough, but that only shows where responses compete.
+            least = xp.minimum(value_error, (1 + abs(value)) * NEAR * epsilon())
+            value_error = xp.maximum(least, value_error * xp.minimum(length(gradient), 1))
+        reach = xp.ones_like(value)
+        return Jet(0 * value, value, gradient, hessian, value_error, gradient_error, reach)
 
 
 def kernel_regression(

@@ -34,6 +34,7 @@ SEARCH_STEPS = 20  # A search that takes longer has lost its way. A thorough one
 # The error of a step off a saddle, for other fields and for densities. The way off attracts.
 CHECK_ERROR = (0.02, 0.1)
 BISECTIONS = 8
+LONG = 16.0  # Bandwidths. Bisection may miss the dip in a chord that is longer.
 REMOTE = 100.0  # With this reach, Gaussian tails have vanished in any precision: no search is made.
 
 
@@ -174,6 +175,32 @@ def _lowest_points(
         return repeat(BISECTIONS, halve, rows)
 
     left, right = in_blocks(bisect, (a.copy(), b.copy()), mask & near, a.shape[1] ** 2)
-    heights, errors = rough.precise().heights((left + right) / 2, mask)
+    points = (left + right) / 2
+    if not rough.field.decays:
+        points = _or_lower_by_the_ends(rough, a, b, points, mask)
+    heights, errors = rough.precise().heights(points, mask)
     heights = xp.where(xp.isnan(heights), -np.inf, heights)
-    return Passes(ends, (left + right) / 2, unit(b - a), heights, errors, mask & False, mask)
+    return Passes(ends, points, unit(b - a), heights, errors, mask & False, mask)
+
+
+def _or_lower_by_the_ends(
+    rough: Landscape, a: Array, b: Array, points: Array, mask: Array
+) -> Array:
+    """Far from its data a regression is level, so a long chord may dip only near its ends.
+
+    Probes move in from each end in turn, and double their distance.
+    """
+    xp, ways, lengths = namespace(a), unit(b - a), length(b - a)
+    mask = mask & (lengths > LONG)
+
+    def probe(turn: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
+        lowest, least = state
+        distance = 2.0 ** (turn // 2)
+        here = xp.where(turn % 2, a + distance * ways, b - distance * ways)
+        going = mask & (distance < lengths / 2)
+        height = rough.heights(here, going)[0]
+        lower = going & (height < least)
+        return xp.where(lower[:, None], here, lowest), xp.where(lower, height, least)
+
+    turns = 2 * xp.log2(xp.where(mask, lengths, 1).max(initial=1)).astype(int)
+    return repeat(turns, probe, (points, rough.heights(points, mask)[0]))[0]

@@ -47,8 +47,9 @@ def test_noise_and_a_linear_truth_keep_one_plane(ridged, slope):
     np.testing.assert_allclose(msjax.morse_smale_regression(x, y, pilot=pilot).slopes, [true[:2]])
 
 
-def test_a_wild_row_does_not_hide_the_cells(ridged):
-    x, y = ridged
+@pytest.mark.parametrize("seed", [0, 2, 5])
+def test_a_wild_row_does_not_hide_the_cells(seed):
+    x, y = ridge_sample(seed)
     reg = msjax.morse_smale_regression(np.r_[x, [[1e4, 1e4]]], np.r_[y, 0])
     assert np.std(reg.predict(x) - y) < 0.1
 
