@@ -77,8 +77,13 @@ def smallest_first(weights: Float[Array, " n"], least: Array) -> Rule:
         due = small & (size <= 2 * xp.where(small, size, xp.inf).min())
         other = size[offer.neighbour]
         earlier = (size < other) | ((size == other) & (nodes > offer.neighbour))
-        return due & ~scatter(
-            xp.zeros(len(nodes), bool), offer.neighbour, True, where=due & earlier
-        )
+
+        # One that an earlier basin joins has grown, and stays. So it does not hold back another.
+        def settle(state: tuple[Array, Array]) -> tuple[Array, Array]:
+            joined = state[0] & earlier
+            grown = scatter(xp.zeros(len(nodes), bool), offer.neighbour, True, where=joined)
+            return due & ~grown, state[0]
+
+        return loop(lambda state: (state[0] != state[1]).any(), settle, (due, ~due))[0]
 
     return rule

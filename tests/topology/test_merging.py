@@ -1,5 +1,5 @@
 import numpy as np
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from msjax._topology.merging import Edges, merge, smallest_first, to_higher
@@ -28,6 +28,7 @@ def test_exits_are_those_of_the_elder_rule_one_edge_at_a_time(seed):
 
 @settings(max_examples=50)
 @given(st.integers(0, 2**16), st.floats(0.5, 20))
+@example(3071, 4.0)  # A chain of three, whose middle one must not hold back the last.
 def test_small_basins_merge_as_if_one_at_a_time(seed, least):
     edges, random = graph(seed)
     owner, weights = np.arange(N), random.lognormal(size=N)
