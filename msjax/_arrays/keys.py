@@ -97,6 +97,14 @@ def rank_among_equals(keys: list[Array], score: Array, valid: Bool[Array, " n"])
     return xp.where(valid, scatter(xp.zeros_like(rank), order, rank), len(order))
 
 
+def least_in_group(groups: Array, score: Array, valid: Array, count: int) -> Bool[Array, " n"]:
+    """The first valid row with the least score, which is 0 or more, in each of `count` groups."""
+    xp, n = namespace(groups, score), len(groups)
+    least = scatter(xp.full(count, np.inf, score.dtype), groups, score, "min", valid)
+    tied = valid & (score <= 1.00001 * least[groups])  # XLA may round a score in two ways.
+    return scatter(xp.full(count, n), groups, xp.arange(n), "min", tied)[groups] == xp.arange(n)
+
+
 def even_points(n: int, d: int) -> Float[np.ndarray, "n d"]:
     """n points spread evenly over the unit cube, by the generalised golden ratio."""
     ratio = 2.0
@@ -109,10 +117,10 @@ def even_points(n: int, d: int) -> Float[np.ndarray, "n d"]:
 def distinct_pairs(a: Array, b: Array, capacity: int | None) -> tuple[Array, Array, Array]:
     """The sorted distinct (a, b) without a -1, each row's among them or -1, and their number."""
     xp, valid, n = namespace(a, b), (a >= 0) & (b >= 0), len(a)
-    if xp is np and (a.max() + 1) * (width := b.max() + 1) <= 8 * n:  # A table spares the sort.
+    if xp is np and (size := (a.max() + 1) * (width := b.max() + 1)) <= 8 * n:  # Spares the sort.
         keys = np.where(valid, a * width + b, -1)
         present = np.flatnonzero(np.bincount(keys[valid]))
-        place = scatter(np.full(8 * n + 1, -1), present, np.arange(len(present)))
+        place = scatter(np.full(size + 1, -1), present, np.arange(len(present)))
         return np.stack(divmod(present, max(width, 1)), axis=1), place[keys], len(present)
     order = xp.lexsort((b, a, ~valid))
     a, b, valid = a[order], b[order], valid[order]

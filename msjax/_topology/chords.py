@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from .._arrays.keys import cell_keys, mix, rank_among_equals, representatives
+from .._arrays.keys import cell_keys, least_in_group, mix, representatives
 from .._arrays.namespace import (
     Array,
     concatenate,
@@ -66,7 +66,9 @@ def find_chords(marks: Landmarks, basins: int) -> Chords:
     seen = nearest(everyone, marks.points, scouting, marks.labels)
     wanted = scatter(marks.is_extremum.copy(), seen, True, where=seen >= 0)
     across = nearest(everyone, marks.points, wanted, marks.labels)
-    chords = [Chords(xp.arange(len(valid)), across, xp.where(marks.is_extremum, SPANNING, DIRECT))]
+    rows, real = select(wanted, SCOUTS + (SCOUTS_PER_BASIN + 1) * basins)
+    kinds = xp.where(take(marks.is_extremum, rows), SPANNING, DIRECT)
+    chords = [Chords(rows, xp.where(real, take(across, rows), -1), kinds)]
 
     # A pass may lie far from all starts, and the nearest basin need not have the highest.
     rows, real = select(marks.is_extremum, basins)
@@ -99,7 +101,7 @@ def _bridges(marks: Landmarks, first: Chords, basins: int) -> Chords:
         largest = scatter(xp.zeros(basins, int), group, 1, "add", valid).argmax()
         end = nearest(sites(marks.points, group), marks.points, valid & (group != largest), group)
         length = squared_norm(marks.points - take(marks.points, end))
-        rows, real = select(rank_among_equals([group], -length, end >= 0) == 0, basins)
+        rows, real = select(least_in_group(group, length, end >= 0, basins), basins)
         new = Chords(rows, xp.where(real, take(end, rows), -1), xp.full(len(rows), SPANNING))
         bridges = scatter(bridges, count + xp.arange(len(rows)), new, where=real)
         return join(part, new), bridges, count + real.sum()
