@@ -17,9 +17,9 @@ from .namespace import (
 )
 
 ORDER_BITS = 30  # A traced key is an int32.
-FEWEST_COLUMNS = 5  # From here on, a Z-order cuts across clusters long before it has parted them.
+FEWEST_COLUMNS = 8  # From here on, a Z-order cuts across clusters long before it has parted them.
 FEWEST_ROWS, ROWS_PER_CENTRE, MOST_CENTRES = 2048, 128, 96
-TRAINING_ROWS, TRAINING_ROUNDS = 24, 4  # For each centre.
+TRAINING_ROWS, TRAINING_ROUNDS = 16, 3  # For each centre.
 
 
 @compiled()
@@ -77,7 +77,8 @@ def first_of_run(points: Float[Array, "n d"]) -> Int[Array, " n"]:
 
 def _distances(points: Float[Array, "n d"], centres: Float[Array, "k d"]) -> Float[Array, "n k"]:
     """Half the squared distances, but for a term that is the same for all centres."""
-    return squared_norm(centres) / 2 - matmul(points, centres.T)
+    # Row by row: one large product would leave the threads of BLAS spinning beside XLA's.
+    return squared_norm(centres) / 2 - matmul(points[:, None], centres.T)[:, 0]
 
 
 def _centres(points: Float[Array, "n d"], k: int) -> Float[Array, "k d"]:
@@ -85,8 +86,9 @@ def _centres(points: Float[Array, "n d"], k: int) -> Float[Array, "k d"]:
     xp, rows = namespace(points), points[:: len(points) // (k * TRAINING_ROWS)]
 
     def round_(_: Array, centres: Array) -> Array:
-        members = (_distances(rows, centres).argmin(1) == xp.arange(k)[:, None]).astype(rows.dtype)
-        return (matmul(members, rows) + centres) / (members.sum(1, keepdims=True) + 1)
+        cells = _distances(rows, centres).argmin(1)
+        totals, sizes = scatter((centres.copy(), xp.ones(k)), cells, (rows, 1), "add")
+        return totals / sizes[:, None]
 
     return repeat(TRAINING_ROUNDS, round_, rows[np.arange(k) * len(rows) // k])
 

@@ -15,7 +15,7 @@ from .._arrays.devices import tuning
 from .._arrays.namespace import Array, epsilon, namespace, scatter, select, take
 from .._arrays.order import first_of_run
 from .._arrays.pytree import Pytree, static
-from . import pairs
+from .by_tiles import tile_kernel
 from .grid import Grid, build_grid, coarsest_step, grid_kernel
 from .moments import LogSum, factors
 from .tiles import Tiles, cut_into_tiles, split
@@ -116,7 +116,7 @@ class GaussianSum(Pytree):
         fewest = rates.queries * self.tiles.high.shape[2] // rates.sources
         work = self.size * (1 + len(factors(points.shape[1], order)[0]) / 30)
         return map_rows(
-            pairs.kernel(order),
+            tile_kernel(order),
             self.tiles,
             (*split(points), cutoff, members),
             mask,

@@ -10,7 +10,8 @@ from jaxtyping import Bool, Float, Int
 from .._arrays.batches import capacity, map_rows
 from .._arrays.devices import place, tuning
 from .._arrays.namespace import Array, epsilon, namespace
-from .._sums.pairs import Pairs, squared_gaps
+from .._sums.pairs import Pairs
+from .._sums.skipping import squared_gaps
 from .._sums.tiles import split
 
 FAR = 1e37  # The squared distance of a site that is ruled out. Infinity has no bits to spare.

@@ -32,8 +32,8 @@ jax.distributed.initialize(
 def check(bent, tmp_path):
     """Run one process for each way to start. All must give one device's labels."""
 
-    def run(starts, meshes, shards):
-        data = bent(5000, 2)
+    def run(starts, meshes, shards, d=2):
+        data = bent(5000, d)
         np.save(tmp_path / "data.npy", data)
         outputs = [tmp_path / f"{rank}.npy" for rank in range(len(starts))]
         scripts = [CLUSTER.format(start=start, meshes=meshes) for start in starts]
@@ -60,6 +60,11 @@ ON_CPU = 'jax.config.update("jax_platforms", "cpu")\n'
 def test_several_devices_split_queries_and_the_sample(check):
     meshes = [((4,), ("queries",)), ((2, 2), ("sample", "queries"))]
     check([ON_CPU + 'jax.config.update("jax_num_cpu_devices", 4)'], meshes, shards=[1, 2])
+
+
+def test_a_split_sample_is_screened_in_many_dimensions(check):
+    start = ON_CPU + 'jax.config.update("jax_num_cpu_devices", 2)'
+    check([start], [((2,), ("sample",))], shards=[2], d=8)
 
 
 def test_two_processes_split_queries_and_the_sample(check):
