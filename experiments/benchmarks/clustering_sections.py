@@ -165,6 +165,7 @@ def topology(_):
         (100_000, 3, 3),
         (100_000, 2, 20),
         (1_000_000, 2, 20),
+        (10_000, 20, 1),
     ]
     for n, d, shrink in cases:
         data = sample(n, d)
@@ -178,7 +179,7 @@ def topology(_):
 
         _, alone, (extrema, *_) = timed(flows)
         _, whole, c = timed(partial(msjax.mode_clustering, data, h))
-        check = timed(partial(msjax.stability, c))[1] if shrink == 1 else "-"
+        check = timed(partial(msjax.stability, c))[1] if shrink == 1 and d < 5 else "-"
         name = f"{n:,} × {d}" + f", bandwidth / {shrink}" * (shrink > 1)
         row(
             name,

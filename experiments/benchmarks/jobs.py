@@ -44,10 +44,11 @@ class Inputs:
         return msjax.estimators.ModeClustering()
 
 
-def picture(c):
+def picture(result, name="clusters"):
     from matplotlib.figure import Figure
 
-    msjax.plot.clusters(c, Figure().subplots()).figure.savefig(io.BytesIO(), format="png")
+    ax = getattr(msjax.plot, name)(result, Figure().subplots())
+    ax.figure.savefig(io.BytesIO(), format="png")
 
 
 # Each has the names of its inputs, and what to do with them.

@@ -115,6 +115,23 @@ def regression(folder):
         row(name, *timed(function)[:2])
 
 
+def pictures(_):
+    """From a result on 1,000,000 × 2 to a PNG, each in a new process."""
+    header("picture", "first call, s", "later call, s")
+    results = {
+        "clusters": "inputs.c",
+        "cells": "msjax.morse_smale(inputs.p, inputs.x)",
+        "regression": "msjax.morse_smale_regression(inputs.x, inputs.y, inputs.h)",
+    }
+    for name, result in results.items():
+        code = "from jobs import *\nfrom measure import timed\n"
+        code += f"inputs = Inputs(1_000_000, 2)\nfound = {result}\n"
+        row(
+            name,
+            *in_new_process(f"{code}result = timed(lambda: picture(found, {name!r}), 0)[:2]")[2],
+        )
+
+
 def comparison(_):
     """Energy tests with 999 permutations, and the default test."""
     x, y = np.split(sample(2000, 4), 2)
@@ -181,4 +198,4 @@ result = timed(lambda: run(x, 0.5))[1]"""
         )
 
 
-SECTIONS = functions, first_calls, density, regression, comparison, transformations
+SECTIONS = functions, first_calls, density, regression, pictures, comparison, transformations
