@@ -17,6 +17,7 @@ from .namespace import Array, float_type, namespace, scatter, select, take
 from .pytree import Pytree, static
 from .threads import available, in_threads
 
+LONGEST_CALL = 0.25  # Seconds, so that Ctrl-C and the progress bar get their turn.
 WORTH_A_THREAD = 6e-4  # Seconds of work. Less is over before another thread wakes.
 
 
@@ -76,8 +77,7 @@ def map_rows(
     if xp is np:
         most = tuning().numbers // max(layout.width, width)
         size = stride * max(1, min(batch or tuning().batch, most) // stride)
-        # Calls stay short, so that Ctrl-C and the progress bar get their turn.
-        limit = min(size, stride * max(1, int(0.25 / (seconds_per_row * tile + 1e-9))))
+        limit = min(size, stride * max(1, int(LONGEST_CALL / (seconds_per_row * tile + 1e-9))))
         # The devices of a mesh must meet in the same order.
         threads = available() if mesh is None else 1
         threads = min(threads, 1 + int(len(matrix) * seconds_per_row / WORTH_A_THREAD))

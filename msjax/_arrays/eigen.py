@@ -1,7 +1,5 @@
 """Eigenvectors of many small symmetric matrices, which lie along the last axis."""
 
-import math
-
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
@@ -10,6 +8,8 @@ from jaxtyping import Float
 from .devices import tuning
 from .namespace import Array, epsilon
 
+MOST_SWEEPS = 20
+SETTLED = 300  # Times eps. A sweep that met no larger product was the last.
 WRITTEN_OUT = range(7, 25)  # In these dimensions, a sum over columns is faster written out.
 
 
@@ -37,7 +37,6 @@ def eigenvectors(
     shift = 1.25 * jnp.sqrt((matrix * matrix).sum((0, 1))) + 1e-18
     rows = jnp.pad(matrix / shift + np.eye(d)[..., None], ((0, d % 2), (0, 0), (0, 0)))
     half = len(rows) // 2
-    sweeps = 1 + (d > 2) + math.ceil(math.log2(d)) + (d > 4) + (d > 8) + (matrix.dtype.itemsize > 4)
 
     # The angles are found a round ahead, so that they are not fused into each row's rotation.
     def round_(_: int, state: tuple[Array, ...]) -> tuple[Array, ...]:
@@ -53,11 +52,10 @@ def eigenvectors(
         return left - 1, *lax.fori_loop(0, 2 * half - 1, round_, (*rest, 0 * worst))
 
     def unfinished(state: tuple[Array, ...]) -> Array:
-        """A sweep squares what is left, so one that met only small products was the last."""
-        return (state[0] > 0) & (state[-1] > epsilon() ** 0.5).any()
+        return (state[0] > 0) & (state[-1] > SETTLED * epsilon()).any()
 
     a, b = rows[:half], rows[half:]
-    state = sweeps, a, b, *_rotation(a, b), jnp.ones_like(a[:, :1])
+    state = MOST_SWEEPS, a, b, *_rotation(a, b), jnp.ones_like(a[:, :1])
     rows = jnp.concatenate(lax.while_loop(unfinished, sweep, state)[1:3])[:d]
     axes = (rows * lax.rsqrt((rows * rows).sum(1, keepdims=True))).swapaxes(0, 1)
     return (axes * (matrix[:, :, None] * axes).sum(1)).sum(0), axes
