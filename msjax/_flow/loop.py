@@ -33,7 +33,6 @@ TIGHT_STEP_ERROR = 1e-4  # Where the path itself is wanted, and not only its end
 DRAFT_TOLERANCE = 0.05  # A draft takes a flow to have arrived when so little is left of it.
 PATIENCE = 12  # Steps in which a flow must rise by more than rounding. If not, it is on a plateau.
 LATE = 8 * PATIENCE  # Steps. Nearly every ascent of a density has arrived by then.
-CACHED = 144  # A tile of Hessians with more entries than this gets fewer rows.
 
 
 class Flows(NamedTuple):
@@ -135,7 +134,7 @@ def _advance(
     tolerances = tolerance + 2 * xp.finfo(z.dtype).eps * xp.sqrt(squared_norm(z))
     rows = (jet.gradient, jet.curvature, jet.gradient_error, jet.reach, *land.room(z), tolerances)
     d = z.shape[1]
-    tile = max(8, tuning().rows >> ((d * d - 1) // CACHED).bit_length())
+    tile = tuning().rows >> min((d - 1) // 8, 3)  # So that a tile of Hessians stays in the cache.
     new = map_rows(
         step, settings, (*rows, flows.memory), real, tile=tile, seconds_per_row=5e-7 + d**3 * 2.5e-9
     )
