@@ -42,7 +42,7 @@ def _log_sum(
     group = max(1, min(tuning.group, LARGEST_PASS // (m * tiles.high.shape[2])))
     most, floor = bounds(tiles, high)
     if tiles.levels is not None:
-        most, floor = screened(tiles, high, most, floor)
+        most, floor = screened(tiles, high, most, floor, cutoff)
 
     def log_weights(tile: Tiles) -> Array:
         if tile.log_draws is None:

@@ -10,7 +10,7 @@ from jax.sharding import Mesh
 from jaxtyping import Float
 
 from .._arrays.devices import max_over_sample, sum_over_sample
-from .._arrays.namespace import Array, epsilon, matmul
+from .._arrays.namespace import Array, epsilon, matmul, select
 from .pairs import sum_of_squares
 from .tiles import Tiles
 
@@ -41,23 +41,27 @@ def bounds(tiles: Tiles, queries: Float[Array, "d m"]) -> tuple[Array, Array]:
     return most, max_over_sample(least.max(0), tiles.mesh)
 
 
-def screened(tiles: Tiles, queries: Array, most: Array, least: Array) -> tuple[Array, Array]:
+def screened(
+    tiles: Tiles, queries: Array, most: Array, least: Array, cutoff: Array
+) -> tuple[Array, Array]:
     """Tighter `bounds`, from each tile's largest term. In many dimensions a box says little.
 
     The product form finds that term in a fifth of the time of the moments, though it cancels.
     """
-    count, _, size = tiles.high.shape
     levels: Array = tiles.levels
+    doubtful = (most - least + cutoff).max(1) + tiles.log_peak > np.log(LARGEST_SHARE / 10)
+    queue, _ = select(doubtful)
 
-    def one(tile: Array, tops: Array) -> Array:
+    def one(turn: Array, tops: Array) -> Array:
+        tile = queue[turn]
         return tops.at[tile].set((matmul(queries.T, tiles.high[tile]) + levels[tile]).max(1))
 
-    real = jnp.where(jnp.isfinite(tiles.log_mass), jnp.arange(count) + 1, 0).max()
     half = (queries * queries).sum(0) / 2
-    tops = lax.fori_loop(0, real, one, jnp.full_like(most, -np.inf)) - half
+    tops = lax.fori_loop(0, doubtful.sum(), one, jnp.full_like(most, -np.inf)) - half
     rounding = 16 * epsilon() * (half + jnp.maximum(tiles.lower**2, tiles.upper**2).sum(1)[:, None])
     least = jnp.maximum(least, max_over_sample(jax.nn.logsumexp(tops - rounding, 0), tiles.mesh))
-    return jnp.minimum(most, tops + rounding + np.log(size * FULLEST)), least
+    tighter = jnp.minimum(most, tops + rounding + np.log(levels.shape[1] * FULLEST))
+    return jnp.where(doubtful[:, None], tighter, most), least
 
 
 def crowding(shares: Float[Array, "tiles m"], mesh: Mesh | None) -> Float[Array, " m"]:
