@@ -47,7 +47,7 @@ CPU = Tuning(
     square=512,
     threads=32,  # Past this, the interpreter's lock limits them.
     largest_jacobi=24,
-    screened=4,
+    screened=3,
     pairs_per_second=2e9,
     cells_per_second=2e8,
     # Higher levels of optimisation take longer to compile, and run no faster.

@@ -13,7 +13,7 @@ from jaxtyping import Bool, Float
 from .._arrays.batches import map_rows
 from .._arrays.devices import tuning
 from .._arrays.namespace import Array, epsilon, namespace, scatter, select, take
-from .._arrays.order import first_of_run
+from .._arrays.order import first_of_run, z_order
 from .._arrays.pytree import Pytree, static
 from .by_tiles import tile_kernel
 from .grid import Grid, build_grid, coarsest_step, grid_kernel
@@ -42,6 +42,7 @@ FINER = 3  # A grid that is to serve the tails has so many times the nodes a sid
 LEAST_PAIRS = 4000  # What a query costs besides, in short batches and in tiles that lie near.
 LEAST_DRAW = 1e-3  # A row that is not drawn keeps this weight, so that the bounds on tiles hold.
 FEWEST_FOR_GRID = 3584  # Rows. Below this a grid saves less than it takes to compile.
+FEWEST_TO_SORT = 256  # Queries that the grid leaves to the tiles.
 FEWEST_TO_SCREEN = 3584  # Rows. Fewer have too few tiles to skip any.
 
 
@@ -106,6 +107,8 @@ class GaussianSum(Pytree):
         rows, real = select(mask & ~good)
         if not len(rows):
             return rough
+        if namespace(rows) is np and len(rows) > FEWEST_TO_SORT:
+            rows = rows[z_order(points[rows])]  # Flows have parted, and neighbours skip alike.
         return scatter(rough, rows, self._by_tiles(take(points, rows), real, order))
 
     def _by_tiles(self, points: Array, mask: Array, order: int, members: Array = None) -> LogSum:
