@@ -129,6 +129,16 @@ def scale(_):
         row(f"{n:,} × {d}", first, later, peak, modes)
 
 
+def descent(_):
+    """`morse_smale` on the rows of a sample, against their clustering."""
+    header("sample", "clustering, s", "morse_smale, s", "ratio")
+    for n, d in [(10_000, 2), (1_000_000, 2), (10_000, 3), (100_000, 3), (10_000, 4), (50_000, 4)]:
+        data = sample(n, d, seed=41)
+        up = timed(partial(msjax.mode_clustering, data), 1)[1]
+        both = timed(lambda data=data: msjax.morse_smale(msjax.kde(data), data), 1)[1]
+        row(f"{n:,} × {d}", up, both, both / up)
+
+
 def hard(_):
     """A million points in the plane, with raw basins, and something awkward about them."""
     plain = sample(1_000_000, 2)
@@ -221,4 +231,4 @@ def growth(_):
     figure.savefig("time.png", dpi=120)
 
 
-SECTIONS = clustering, kernel, accuracy, startup, scale, hard, traced, topology, growth
+SECTIONS = clustering, kernel, accuracy, startup, scale, descent, hard, traced, topology, growth
