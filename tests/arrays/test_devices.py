@@ -62,6 +62,7 @@ def test_several_devices_split_queries_and_the_sample(check):
     check([ON_CPU + 'jax.config.update("jax_num_cpu_devices", 4)'], meshes, shards=[1, 2])
 
 
+@pytest.mark.slow
 def test_a_split_sample_is_screened_in_many_dimensions(check):
     start = ON_CPU + 'jax.config.update("jax_num_cpu_devices", 2)'
     check([start], [((2,), ("sample",))], shards=[2], d=8)
