@@ -37,9 +37,8 @@ def spatial_order(points: Float[Array, "n d"]) -> Int[Array, " n"]:
     def assign(rows: tuple[Array, Array], _: Array) -> tuple[Array, Array]:
         return rows[0], _distances(rows[0], centres).argmin(1)
 
-    cells = in_blocks(assign, (points, xp.zeros(n, np.int16)), xp.ones(n, bool), 8 * len(centres))[
-        1
-    ]
+    unassigned = points, xp.zeros(n, np.int16)
+    _, cells = in_blocks(assign, unassigned, xp.ones(n, bool), 8 * len(centres))
     return order[xp.argsort(cells[first_of_run(points)], stable=True)]
 
 

@@ -65,9 +65,6 @@ def about_queries(order: int, shift: Array, pairs: Pairs) -> Float[Array, "c k m
     i, j = factors(d, order)
 
     # Sources come last here, from the start, since a transposed factor is several times slower.
-    pad = partial(jnp.pad, pad_width=((1, 0), (0, 0)))
-    parts = zip(pairs.sources, pairs.queries, (1, 0), strict=True)
-    y: Array = sum(pad(x, constant_values=one) - pad(q).T[..., None] for x, q, one in parts)
     flipped = Pairs(pairs.queries, pairs.sources, -shift)
     exponents = flipped.exponents() + pairs.log_weights.T
     # Thousands of bandwidths out, rounding alone moves an exponent by more than its
@@ -75,9 +72,13 @@ def about_queries(order: int, shift: Array, pairs: Pairs) -> Float[Array, "c k m
     terms = jnp.exp(exponents / jnp.maximum(1, epsilon() * abs(shift))[:, None])
     channels = [terms] if pairs.responses is None else [terms, terms * pairs.responses]
     if len(i) <= FEW_MOMENTS:
-        y = [1, *(-flipped.offsets(a) for a in range(d))]
-        sums = [(w * y[a] * y[b]).sum(1) for w in channels for a, b in zip(i, j, strict=True)]
+        u = [1, *(-flipped.offsets(a) for a in range(d))]
+        sums = [(w * u[a] * u[b]).sum(1) for w in channels for a, b in zip(i, j, strict=True)]
         return jnp.stack(sums).reshape(len(channels), len(i), m)
+
+    pad = partial(jnp.pad, pad_width=((1, 0), (0, 0)))
+    parts = zip(pairs.sources, pairs.queries, (1, 0), strict=True)
+    y: Array = sum(pad(x, constant_values=one) - pad(q).T[..., None] for x, q, one in parts)
     left = jnp.stack(channels, 1)[:, :, None] * y[:, None, : i.max() + 1]
     sums = jnp.einsum("mis,mjs->ijm", left.reshape(m, -1, size), y, precision="highest")
     return sums.reshape(len(channels), -1, d + 1, m)[:, i, j]
