@@ -5,7 +5,7 @@ import pytest
 from msjax._arrays.eigen import eigenvectors
 
 
-@pytest.mark.parametrize("d", [1, 2, 3, 4, 5, 8, 13, 24])
+@pytest.mark.parametrize("d", [1, 2, 3, 4, 5, 8, 12, 13, 24])
 def test_rotations_diagonalise_random_graded_and_degenerate_matrices(d):
     random = np.random.default_rng(d)
     values = random.normal(size=(600, d))
