@@ -11,10 +11,11 @@ from ._fields.function import field
 from ._fields.regression import KernelRegression, kernel_regression
 from ._flow.flows import Flow, flow, flow_lines
 from ._statistics.bootstrap import Bootstrap, bootstrap
-from ._statistics.clustering import Clustering, mode_clustering
+from ._statistics.cell_fit import CellFit, fit_cells
+from ._statistics.clustering import Clustering
 from ._statistics.difference import DensityDifference, density_difference
 from ._statistics.energy import EnergyTest, energy_test
-from ._statistics.least_squares import CellFit, fit_cells
+from ._statistics.mode_clustering import mode_clustering
 from ._statistics.regression import MorseSmaleRegression, morse_smale_regression
 from ._statistics.signature import Signature, signature
 from ._statistics.tree import MergeTree

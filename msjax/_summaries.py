@@ -73,9 +73,7 @@ class Result(Pytree):
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
-            if isinstance(
-                value, np.ndarray
-            ):  # A view, so that the caller's own array stays as it is.
+            if isinstance(value, np.ndarray):  # A view, so the caller's own stays as it is.
                 object.__setattr__(self, name, frozen := value.view())
                 frozen.flags.writeable = False
 

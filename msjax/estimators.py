@@ -6,7 +6,7 @@ import numpy as np
 
 from ._extras import extra
 from ._inputs.arguments import as_response
-from ._statistics.clustering import mode_clustering
+from ._statistics.mode_clustering import mode_clustering
 from ._statistics.regression import morse_smale_regression
 
 extra("sklearn", "scikit-learn")

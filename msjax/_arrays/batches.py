@@ -1,7 +1,7 @@
-"""Run a compiled kernel over any number of rows, paying only for the rows that count."""
+"""Run a compiled program over any number of rows, paying only for the rows that count."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from functools import cache, partial
 from typing import Any, NamedTuple
 
@@ -13,9 +13,11 @@ from jax.sharding import Mesh
 
 from . import progress
 from .devices import QUERIES, axis_size, on_each_device, tuning
-from .namespace import Array, float_type, namespace, scatter, select, take
+from .namespace import Array, float_type, namespace
 from .pytree import Pytree, static
+from .rows import overwrite, select, take
 from .threads import available, in_threads
+from .tiling import padded
 
 LONGEST_CALL = 0.25  # Seconds, so that Ctrl-C and the progress bar get their turn.
 WORTH_A_THREAD = 6e-4  # Seconds of work. Less is over before another thread wakes.
@@ -43,21 +45,22 @@ class _Layout(NamedTuple):
         return jax.tree.unflatten(self.tree, leaves)
 
 
-def map_rows(
-    kernel: Callable[..., Any],
-    shared: Any,
-    rows: tuple[Any, ...],
+def map_rows[T](
+    function: Callable[..., T],
+    shared: object,
+    rows: tuple[object, ...],
     mask: Array,
     *,
     tile: int,
+    fixed: tuple[Hashable, ...] = (),
     batch: int | None = None,
     width: int = 0,
     seconds_per_row: float = 5e-7,
     mesh: Mesh | None = None,
-) -> Any:
-    """`kernel(shared, *rows)` where `mask` holds, and zeros elsewhere.
+) -> T:
+    """`function(*fixed, shared, *rows)` where `mask` holds, and zeros elsewhere.
 
-    The kernel sees `tile` rows at a time, along the *last* axis, where they
+    The function sees `tile` rows at a time, along the *last* axis, where they
     vectorise. One compilation serves any number of rows. Integers travel as floats,
     so they stay below 2**24. With a mesh, `shared` is split over its sample axis.
     `width` is about how many numbers a row's result has.
@@ -73,7 +76,7 @@ def map_rows(
 
     stride = tile * axis_size(mesh, QUERIES)
     options = tuning().compiler_options if xp is np else ()  # Only an outermost `jit` takes them.
-    program = partial(_program(kernel, layout, tile, mesh, options), shared)
+    program = partial(_program(function, fixed, layout, tile, mesh, options), shared)
     if xp is np:
         most = tuning().numbers // max(layout.width, width)
         size = stride * max(1, min(batch or tuning().batch, most) // stride)
@@ -83,11 +86,10 @@ def map_rows(
         threads = min(threads, 1 + int(len(matrix) * seconds_per_row / WORTH_A_THREAD))
         result, out = _in_batches(program, matrix, size, limit, stride, threads)
     else:
-        padded = jnp.pad(matrix, ((0, -len(matrix) % stride), (0, 0)), mode="edge")
-        packed = program(padded, real.sum())
+        packed = program(padded(matrix, len(matrix) + -len(matrix) % stride, None), real.sum())
         result, out = packed.matrix[: len(mask)], packed.layout
     if not dense:
-        result = scatter(xp.zeros((len(mask), out.width), result.dtype), chosen, result)
+        result = overwrite(xp.zeros((len(mask), out.width), result.dtype), chosen, result)
     return out.unpack(result, rows_last=False)
 
 
@@ -98,30 +100,35 @@ class _Packed(Pytree):
 
 @cache
 def _program(
-    kernel: Callable[..., Any], layout: _Layout, tile: int, mesh: Mesh | None, options: Any
+    function: Callable[..., object],
+    fixed: tuple[Hashable, ...],
+    layout: _Layout,
+    tile: int,
+    mesh: Mesh | None,
+    options: Any,
 ) -> Callable[..., _Packed]:
     """The compiled loop over the tiles that hold the first `count` rows of a matrix."""
     devices = axis_size(mesh, QUERIES)
 
     @partial(jax.jit, inline=True)  # Traced once, for its shape and for the loop.
-    def one_tile(shared: Any, block: Array) -> _Packed:
-        result = kernel(shared, *layout.unpack(block.T, rows_last=True))
+    def one_tile(shared: Any, rows: Array) -> _Packed:
+        result = function(*fixed, shared, *layout.unpack(rows.T, rows_last=True))
         leaves, tree = jax.tree.flatten(result)
         out = _Layout(tree, tuple((a.shape[:-1], a.dtype.kind) for a in leaves))
-        stacked = jnp.concatenate([a.reshape(-1, tile).astype(block.dtype) for a in leaves])
+        stacked = jnp.concatenate([a.reshape(-1, tile).astype(rows.dtype) for a in leaves])
         return _Packed(stacked.T, out)
 
     def run(shared: Any, matrix: Array, count: Array) -> _Packed:
-        blocks = matrix.reshape(-1, devices, tile, layout.width)
+        tiles = matrix.reshape(-1, devices, tile, layout.width)
         device = 0 if mesh is None else lax.axis_index(QUERIES)
-        out = jax.eval_shape(one_tile, shared, blocks[0, 0]).layout
+        out = jax.eval_shape(one_tile, shared, tiles[0, 0]).layout
 
         def fill(i: Array, results: Array) -> Array:
-            block = lax.dynamic_slice_in_dim(blocks, i, 1, allow_negative_indices=False)
-            new = one_tile(shared, block[0, device]).matrix
+            rows = lax.dynamic_slice_in_dim(tiles, i, 1, allow_negative_indices=False)
+            new = one_tile(shared, rows[0, device]).matrix
             return lax.dynamic_update_index_in_dim(results, new, i, 0, allow_negative_indices=False)
 
-        results = jnp.zeros((len(blocks), tile, out.width), matrix.dtype)
+        results = jnp.zeros((len(tiles), tile, out.width), matrix.dtype)
         results = lax.fori_loop(0, lax.div(count - 1, tile * devices) + (count > 0), fill, results)
         if mesh is not None:
             results = lax.all_gather(results, QUERIES, axis=1)
@@ -136,10 +143,10 @@ def _in_batches(
     """Call `program` on pieces of at most `limit` rows, each padded to `size`, on all cores."""
 
     def call(piece: Array) -> tuple[Array, _Layout]:
-        padded = np.zeros((size, matrix.shape[1]), matrix.dtype)
-        padded[: len(piece)] = piece
-        padded[len(piece) : len(piece) + -len(piece) % stride] = piece[-1:]
-        packed = program(padded, len(piece))
+        batch = np.zeros((size, matrix.shape[1]), matrix.dtype)
+        batch[: len(piece)] = piece
+        batch[len(piece) : len(piece) + -len(piece) % stride] = piece[-1:]
+        packed = program(batch, len(piece))
         return np.asarray(packed.matrix)[: len(piece)], packed.layout
 
     count = threads * math.ceil(len(matrix) / (threads * limit))
@@ -150,9 +157,3 @@ def _in_batches(
         results.append(result)
         progress.advance()
     return np.concatenate([part for part, _ in results]), results[0][1]
-
-
-def capacity(n: int) -> int:
-    """The padded size for n rows: steps of 2.5 and 4, with no edge at a round number."""
-    sizes = (step * 10**power for power in range(12) for step in (3584, 14336))
-    return next(size for size in sizes if size >= n)

@@ -1,23 +1,37 @@
 """Results whose size varies: exact in a direct call, padded to a capacity in a traced one."""
 
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from .errors import refuse_if
-from .namespace import Array, namespace, select
+from .namespace import Array, Count, namespace
+from .rows import select
 
 
-def select_exactly(mask: Array, capacity: int | None) -> tuple[Array, Array, Any]:
-    """`select`, with exactly `capacity` rows under a trace, and the number that it should hold."""
-    xp, (rows, real) = namespace(mask), select(mask, capacity)
-    if xp is np:
-        return rows, real, len(rows)
-    padding = (0, (capacity or len(rows)) - len(rows))
-    return xp.pad(rows, padding), xp.pad(real, padding), mask.sum()
+class Capacity(NamedTuple):
+    """The most rows that a result may have, if there is a limit, and the argument that set it."""
+
+    rows: int | None = None
+    name: str = ""
+
+    def select(self, mask: Array) -> tuple[Array, Array]:
+        """`select`, with exactly this many rows under a trace."""
+        xp, (rows, real) = namespace(mask), select(mask, self.rows)
+        padding = 0, 0 if xp is np else (self.rows or len(rows)) - len(rows)
+        return xp.pad(rows, padding), xp.pad(real, padding)
+
+    def again(self, rows: int, traced: bool) -> "Capacity":
+        """For a result that is made from another one, which has so many rows."""
+        return self._replace(rows=max(self.rows or 1, rows) if traced else None)
+
+    def checked[T](self, result: T, count: Count) -> T:
+        found = f"{count} rows" if namespace(count) is np else "more rows"
+        problem = f"`{self.name}` is {self.rows}, but the result has {found}."
+        message = f"{problem} Raise it, or simplify more."
+        return result if self.rows is None else refuse_if(result, count > self.rows, message)
 
 
-def within_capacity(result: Any, count: Any, capacity: int | None, name: str) -> Any:
-    found = f"{count} rows" if namespace(count) is np else "more rows"
-    message = f"`{name}` is {capacity}, but the result has {found}. Raise it, or simplify more."
-    return result if capacity is None else refuse_if(result, count > capacity, message)
+def count_of(mask: Array) -> Count:
+    """A plain integer in a direct call."""
+    return int(mask.sum()) if namespace(mask) is np else mask.sum()

@@ -16,18 +16,18 @@ class Tuning(NamedTuple):
     queries: int  # The fewest rows in a tile of queries.
     pairs: int  # A small sample gets more queries in a tile, to make up this many pairs.
     sources: int  # Rows in a tile of the sample.
-    group: int  # Tiles of the sample summed in one pass, at most.
+    group: int  # Tiles of the sample summed in one round, at most.
     neighbours: int  # Queries in a tile of the search for neighbours.
-    rows: int  # Rows in a tile of a kernel that treats each row alone.
-    batch: int  # Rows in one call of a kernel.
+    rows: int  # Rows in a tile of a program that treats each row alone.
+    batch: int  # Rows in one call of a program.
     numbers: int  # In one call's rows or results, at most. Its padding is paid for in every round.
     block: int  # Rows that flow together in a traced call.
-    square: int  # Rows and columns in a block of pairs that many sets of weights share.
+    square: int  # Rows and columns in a tile of pairs that many sets of weights share.
     threads: int  # Calls in flight at once, at most.
     largest_jacobi: int  # Up to this dimension, rotations beat the library for eigenvectors.
-    screened: int  # From this dimension on, a rough pass finds the tiles that can be skipped.
+    screened: int  # From this dimension on, a screening finds the tiles that can be skipped.
     pairs_per_second: float  # Rough rate of the exact sum, to weigh it against the grid.
-    cells_per_second: float  # Rough rate of building a grid.
+    knots_per_second: float  # Rough rate of building a grid.
     compiler_options: tuple[tuple[str, Any], ...]
 
 
@@ -47,11 +47,11 @@ CPU = Tuning(
     largest_jacobi=24,
     screened=3,
     pairs_per_second=2e9,
-    cells_per_second=2e8,
+    knots_per_second=2e8,
     # Higher levels of optimisation take longer to compile, and run no faster.
     compiler_options=(("xla_cpu_prefer_vector_width", 512), ("xla_backend_optimization_level", 1)),
 )
-# A GPU needs hundreds of millions of pairs in a pass to hide its launches.
+# A GPU needs hundreds of millions of pairs in a round to hide its launches.
 GPU = Tuning(
     queries=256,
     pairs=2**31,
@@ -63,11 +63,11 @@ GPU = Tuning(
     numbers=2**24,
     block=2**17,
     square=4096,
-    threads=4,  # Each holds a pass of a gigabyte or two.
+    threads=4,  # Each holds a round of a gigabyte or two.
     largest_jacobi=0,
-    screened=2**31,  # That pass takes one tile at a time.
+    screened=2**31,  # Screening takes one tile at a time.
     pairs_per_second=2.5e11,
-    cells_per_second=5e9,
+    knots_per_second=5e9,
     compiler_options=(),
 )
 

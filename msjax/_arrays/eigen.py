@@ -1,5 +1,7 @@
 """Eigenvectors of many small symmetric matrices, which lie along the last axis."""
 
+from functools import reduce
+
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
@@ -8,7 +10,7 @@ from jaxtyping import Float
 from .devices import tuning
 from .namespace import Array, epsilon
 
-MOST_SWEEPS = 20
+MOST_SWEEPS = 20  # Sweeps converge quadratically, so this only stops a matrix that holds NaN.
 SETTLED = 300  # Times eps. A sweep that met no larger product was the last.
 WRITTEN_OUT = range(7, 25)  # In these dimensions, a sum over columns is faster written out.
 
@@ -16,7 +18,9 @@ WRITTEN_OUT = range(7, 25)  # In these dimensions, a sum over columns is faster 
 def row_products(a: Float[Array, "k d m"], b: Float[Array, "#k d m"]) -> Float[Array, "k m"]:
     """The inner product of each pair of rows, for inner loops, where it is worth compiling."""
     d = a.shape[1]
-    return sum(a[:, j] * b[:, j] for j in range(d)) if d in WRITTEN_OUT else (a * b).sum(1)
+    if d not in WRITTEN_OUT:
+        return (a * b).sum(1)
+    return reduce(jnp.add, [a[:, j] * b[:, j] for j in range(d)])
 
 
 def eigenvectors(

@@ -13,7 +13,7 @@ from jax.interpreters import batching, mlir
 from .namespace import Array, is_traced, namespace
 
 
-def refuse_if[T](value: T, bad: Array, message: str) -> T:
+def refuse_if[T](value: T, bad: Array | np.bool_ | bool, message: str) -> T:
     """`value`, or an error if `bad`: at once in a direct call, at run time in a traced one.
 
     An exported program cannot call Python to raise, so there `value` is filled

@@ -5,7 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Int
 
-from .namespace import Array, matmul, namespace, scatter, take
+from .algebra import matmul
+from .namespace import Array, namespace
+from .rows import overwrite, take, totals
 
 LARGEST_TILE = 128  # Sums of this many terms, summed again, also round less than one long sum.
 
@@ -24,12 +26,10 @@ class Groups(NamedTuple):
         """Undo `gather`. Rows that are in no group get 0."""
         flat = tiles.reshape(-1, *tiles.shape[2:])
         zeros = namespace(tiles).zeros((n, *flat.shape[1:]), flat.dtype)
-        return scatter(zeros, self.rows.ravel(), flat, where=self.real.ravel())
+        return overwrite(zeros, self.rows.ravel(), flat, where=self.real.ravel())
 
     def total(self, each_tile: Array) -> Array:
-        xp = namespace(each_tile)
-        zeros = xp.zeros((len(self.sizes), *each_tile.shape[1:]), each_tile.dtype)
-        return scatter(zeros, self.owner, each_tile, "add")
+        return totals(self.owner, each_tile, len(self.sizes))
 
     def products(self, a: Array, b: Array) -> Array:
         """aᵀb over the rows of each group."""
@@ -40,8 +40,7 @@ def grouped(labels: Int[Array, " n"], k: int) -> Groups:
     """Rows of label -1 are left out."""
     xp, n = namespace(labels), len(labels)
     size = min(max(n // (2 * k), 1), LARGEST_TILE)
-    labels = xp.where(labels < 0, k, labels)
-    sizes = scatter(xp.zeros(k + 1, int), labels, 1, "add")[:k]
+    sizes, labels = totals(labels, 1, k), xp.where(labels < 0, k, labels)
     order = xp.argsort(labels.astype(np.int16 if k < 2**15 else np.int32), stable=True)
     tiles = -(-sizes // size)
     tile = xp.arange(tiles.sum() if xp is np else n // size + k)

@@ -3,30 +3,25 @@
 import numpy as np
 from jaxtyping import Float, Int
 
+from .algebra import matmul, squared_norm
 from .keys import generic_directions
-from .namespace import (
-    Array,
-    compiled,
-    in_blocks,
-    matmul,
-    namespace,
-    repeat,
-    running_maximum,
-    scatter,
-    squared_norm,
-)
+from .loops import in_blocks, repeat
+from .namespace import Array, compiled, namespace
+from .rows import running_maximum, scatter
 
 ORDER_BITS = 30  # A traced key is an int32.
 FEWEST_COLUMNS = 8  # From here on, a Z-order cuts across clusters long before it has parted them.
-FEWEST_ROWS, ROWS_PER_CENTRE, MOST_CENTRES = 2048, 128, 96
-TRAINING_ROWS, TRAINING_ROUNDS = 16, 3  # For each centre.
+FEWEST_ROWS = 2048  # Fewer make too few tiles for their order to matter.
+ROWS_PER_CENTRE = 128  # Half a tile, so that a tile lies within about two groups.
+MOST_CENTRES = 96  # Assigning rows to centres then costs far less than summing over them.
+TRAINING_ROWS, TRAINING_ROUNDS = 16, 3  # For each centre. Poor centres only cost time.
 
 
 @compiled()
 def spatial_order(points: Float[Array, "n d"]) -> Int[Array, " n"]:
     """For points centred on 0. It ignores the order of the rows, and keeps ties together.
 
-    In few dimensions it is a Z-order. In more, it goes through the cells of k-means one by one.
+    In few dimensions it is a Z-order. In more, it goes through the groups of k-means one by one.
     """
     xp, (n, d), order = namespace(points), points.shape, z_order(points)
     if d < FEWEST_COLUMNS or n < FEWEST_ROWS:
@@ -38,8 +33,8 @@ def spatial_order(points: Float[Array, "n d"]) -> Int[Array, " n"]:
         return rows[0], _distances(rows[0], centres).argmin(1)
 
     unassigned = points, xp.zeros(n, np.int16)
-    _, cells = in_blocks(assign, unassigned, xp.ones(n, bool), 8 * len(centres))
-    return order[xp.argsort(cells[first_of_run(points)], stable=True)]
+    _, groups = in_blocks(assign, unassigned, xp.ones(n, bool), 8 * len(centres))
+    return order[xp.argsort(groups[first_of_run(points)], stable=True)]
 
 
 @compiled()
@@ -49,18 +44,18 @@ def z_order(points: Float[Array, "n d"]) -> Int[Array, " n"]:
     n, d = points.shape
     used = min(d, ORDER_BITS)
     bits = min(ORDER_BITS // used, 15)
-    cells = np.arange(2**bits, dtype=np.int32)
-    interleaved = xp.asarray(sum((cells >> b & 1) << (b * used) for b in range(bits)))
+    bins = np.arange(2**bits, dtype=np.int32)
+    interleaved = xp.asarray(sum((bins >> b & 1) << (b * used) for b in range(bits)))
     single = points.astype(np.float32)
-    # Squashing gives tails and wild rows few cells. The scale is a geometric mean,
+    # Squashing gives tails and wild rows few bins. The scale is a geometric mean,
     # rounded so that the order of summation cannot reach the keys.
     logs = xp.log2(1 + squared_norm(single) / d)
     scale = xp.exp2(xp.round(logs.sum(dtype=float) / (2 * max(n, 1))) + 1)
     major = xp.zeros(n, np.int32)
     for j, column in enumerate(single.T[:used]):
         squashed = column / (abs(column) + scale.astype(np.float32))
-        cell = ((squashed + 1) * 2 ** (bits - 1)).astype(np.int32)
-        major = major | xp.take(interleaved, cell, mode="clip") << j
+        bin_ = ((squashed + 1) * 2 ** (bits - 1)).astype(np.int32)
+        major = major | xp.take(interleaved, bin_, mode="clip") << j
     minor = matmul(points, generic_directions(d, 1)[:, 0]).astype(np.float32).view(np.uint32)
     if xp is np:  # One wide key sorts several times faster than two narrow ones.
         return np.argsort(major.astype(np.int64) << 32 | minor)
@@ -87,9 +82,9 @@ def _centres(points: Float[Array, "n d"], k: int) -> Float[Array, "k d"]:
     xp, rows = namespace(points), points[:: len(points) // (k * TRAINING_ROWS)]
 
     def round_(_: Array, centres: Array) -> Array:
-        cells = _distances(rows, centres).argmin(1)
-        totals, sizes = scatter((centres.copy(), xp.ones(k)), cells, (rows, 1), "add")
-        return totals / sizes[:, None]
+        groups = _distances(rows, centres).argmin(1)
+        sums, sizes = scatter((centres, xp.ones(k)), groups, (rows, 1), "add")
+        return sums / sizes[:, None]
 
     return repeat(TRAINING_ROUNDS, round_, rows[np.arange(k) * len(rows) // k])
 

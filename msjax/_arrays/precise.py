@@ -1,7 +1,5 @@
 """Positions in the data's units that keep their digits when JAX rounds them to float32."""
 
-from typing import Any
-
 import numpy as np
 from jax import lax
 
@@ -27,14 +25,21 @@ class Precise(Pytree):
         low = self.low + offset
         return Precise(namespace(low).broadcast_to(self.high, low.shape), low)
 
-    def __sub__(self, other: Any) -> Array:
+    def __sub__(self, other: "Array | Precise") -> Array:
         return _difference(self, other)
 
     def __rsub__(self, other: Array) -> Array:
         return _difference(other, self)
 
 
-def precise(x: Any) -> Precise:
+def split(points: Array) -> Precise:
+    """In the precision of programs, where the second part keeps the digits of far points."""
+    high = points.astype(float_type())
+    return Precise(high, (points - high).astype(float_type()))
+
+
+def precise(x: Array | Precise) -> Precise:
+    """With no digit lost on the host, even of values that are too large to be split."""
     if isinstance(x, Precise):
         return x
     if namespace(x) is not np:
@@ -45,14 +50,14 @@ def precise(x: Any) -> Precise:
     return Precise(high, x - high)
 
 
-def about_middle(rows: Array, *others: Any) -> tuple[Precise, Array]:
+def about_middle(rows: Array, *others: object) -> tuple[Precise, Array]:
     """An origin, and rows from it. It is 0 unless a traced call is about to round host rows."""
     at_risk = namespace(rows) is np and is_traced(others)
     origin = precise(np.median(rows, axis=0) if at_risk else np.zeros(rows.shape[1:]))
     return origin, rows - origin if at_risk else rows
 
 
-def _difference(a: Any, b: Any) -> Array:
+def _difference(a: Array | Precise, b: Array | Precise) -> Array:
     parts = [(x.high, x.low) if isinstance(x, Precise) else (x,) for x in (a, b)]
     if namespace(*parts[0], *parts[1]) is np:
         return np.subtract(*(sum(rest, first) for first, *rest in parts))

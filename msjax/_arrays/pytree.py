@@ -1,6 +1,8 @@
 """The base of every immutable record that passes through JAX transformations."""
 
+import abc
 import dataclasses
+import inspect
 from typing import Any, dataclass_transform
 
 import jax
@@ -11,8 +13,17 @@ def static() -> Any:
     return dataclasses.field(metadata={"static": True})
 
 
+class _Record(abc.ABCMeta):
+    """`help` lists what `dir` does, which leaves out the plumbing and the constructor."""
+
+    __signature__ = inspect.Signature()
+
+    def __dir__(cls) -> list[str]:
+        return [name for name in super().__dir__() if name[0] != "_" or name == "__call__"]
+
+
 @dataclass_transform(frozen_default=True, field_specifiers=(static,))
-class Pytree:
+class Pytree(metaclass=_Record):
     """Subclasses are frozen dataclasses and pytrees.
 
     `equinox.Module` would do, but it wraps each method as it is looked up, which took
@@ -20,6 +31,6 @@ class Pytree:
     """
 
     def __init_subclass__(cls) -> None:
-        jax.tree_util.register_dataclass(
-            dataclasses.dataclass(cls, frozen=True, eq=False, repr=False)
-        )
+        super().__init_subclass__()
+        record = dataclasses.dataclass(cls, frozen=True, eq=False, repr=False)
+        jax.tree_util.register_dataclass(record)

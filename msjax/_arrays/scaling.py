@@ -7,9 +7,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float
 
+from .algebra import matmul, ratio
 from .entry import entry
 from .keys import generic_directions
-from .namespace import Array, compiled, constant, epsilon, matmul, namespace, ratio
+from .namespace import Array, compiled, constant, epsilon, namespace
 
 
 def principal_axes(

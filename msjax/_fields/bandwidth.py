@@ -1,19 +1,21 @@
 """Bandwidths from the data."""
 
-from typing import Any
+from typing import Any, get_args
 
 from jaxtyping import Float
 
 from .._arrays.entry import entry
-from .._arrays.namespace import Array, constant, namespace, search
+from .._arrays.loops import search
+from .._arrays.namespace import Array, constant, namespace
 from .._arrays.precise import about_middle
 from .._inputs.arguments import as_choice, as_response, as_sample, as_weights
 from .._inputs.checks import check_aligned
+from .._inputs.types import Rule
+from .fine_bandwidth import fine_bandwidth
 from .leave_one_out import best_factors
 from .ranges import Ranges, ranges, tamed
-from .resolution import resolution
 
-RULES = ("gradient", "scott", "silverman", "cv", "neighbours")
+RULES = get_args(Rule.__value__)
 
 
 def rule_factor(rule: str, weights: Float[Array, " n"], spans: Ranges) -> Float[Array, ""]:
@@ -27,10 +29,10 @@ def rule_factor(rule: str, weights: Float[Array, " n"], spans: Ranges) -> Float[
 
 
 def by_rule(
-    rule: str, data: Float[Array, "n d"], weights: Array, spans: Ranges, y: Array = None
+    rule: str, data: Float[Array, "n d"], weights: Array, spans: Ranges, y: Array | None = None
 ) -> Float[Array, " d"]:
     if rule == "neighbours":
-        return resolution(data, weights, spans).bandwidth
+        return fine_bandwidth(data, weights, spans).bandwidth
     if rule == "cv":
         start = constant(by_rule("gradient", data, weights, spans))
         y = None if y is None else tamed(about_middle(y, weights)[1][:, None], weights)[:, 0]
@@ -80,9 +82,9 @@ def select_bandwidth(
         >>> msjax.select_bandwidth([4, 5, 9, 9, 9, 9, 9]).round(2)
         array([1.43])
     """
-    rule = as_choice(rule, "rule", RULES)
+    as_choice(rule, "rule", RULES)
     check_aligned(data=data, y=y, weights=weights)
-    values, _ = as_sample(data)
+    values = as_sample(data).values
     weights = as_weights(weights, len(values))
     y = None if y is None else as_response(y, len(values))
     values = about_middle(values, weights)[1]

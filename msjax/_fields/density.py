@@ -1,7 +1,7 @@
 """The Gaussian kernel density estimate."""
 
-import dataclasses
-from typing import Any
+from dataclasses import replace
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -11,26 +11,17 @@ from jaxtyping import Bool, Float, PRNGKeyArray
 
 from .._arrays.entry import entry
 from .._arrays.memory import check_memory
-from .._arrays.namespace import (
-    Array,
-    constant,
-    epsilon,
-    for_call,
-    is_traced,
-    namespace,
-    take,
-    unsort,
-)
-from .._inputs.arguments import as_count, as_key, as_number, as_sample, as_weights, whole
+from .._arrays.namespace import Array, Scalar, constant, epsilon, for_call, is_traced, namespace
+from .._arrays.rows import take, unsort
+from .._inputs.arguments import Sample, as_count, as_key, as_number, as_sample, as_weights
 from .._inputs.checks import check_aligned, require
-from .._inputs.containers import Sample
-from .._sums.gaussian_sum import Accuracy
+from .._inputs.types import Bandwidth, Data, Method
 from .._sums.moments import LogSum
-from .._sums.tiles import Kernels
-from .field import Jet, derivatives
+from .._sums.sources import Kernels
+from .abstract import Jet
 from .frame import Frame
-from .ranges import Ranges
-from .smoother import Smoother, placed, rounding
+from .placing import placing
+from .smoother import Smoother, rounding
 
 
 class Density(Smoother):
@@ -40,6 +31,14 @@ class Density(Smoother):
         bandwidth: the kernel's standard deviation in each column, or its covariance if
             it was given as a matrix.
     """
+
+    sign, decays = 1, True
+
+    def normalised(self) -> Self:
+        """With the unit that makes kernels of one width integrate to 1."""
+        return replace(
+            self, unit=_unit(namespace(self.weights).log(self.weights.sum()), self.frame)
+        )
 
     @property
     @entry()
@@ -65,48 +64,36 @@ class Density(Smoother):
         return self.weights * xp.exp(logs)
 
     def height(self, z: Float[Array, " d"]) -> Float[Array, ""]:
-        top, terms = self.terms(z)
+        top, terms = self.sources.terms(z)
         return top + jnp.log(terms.sum())
 
-    def jet(self, z: Float[Array, "m d"], mask: Bool[Array, " m"], order: int = 2) -> Jet:
-        return self.jet_of(z, self.sum(z, mask, order))
-
-    @staticmethod
-    def jet_of(z: Float[Array, "m d"], total: LogSum) -> Jet:
-        xp, value = namespace(z), total.value.astype(z.dtype)
-        value_error, gradient_error, slope = rounding(z, total)
-        # The mean-shift step, whose length is `slope`, passes no data.
-        width = None if total.precision is None else xp.maximum(total.precision, 1e-30) ** -0.5
-        reach = (
-            xp.maximum(1, slope / 2) if width is None else width * xp.maximum(1, width * slope / 2)
-        )
-        parts = value, xp.ones_like(value), total.gradient, total.hessian
-        return Jet(*parts, value_error, gradient_error, reach, width)
+    def jet(self, z: Float[Array, "m d"], mask: Bool[Array, " m"], derivatives: int = 2) -> Jet:
+        return density_jet(z, self.sum(z, mask, derivatives))
 
     def heights_at(self, z: Float[Array, "m d"]) -> Float[Array, " m"]:
         """The height at points of the frame, with no derivative."""
         everywhere = namespace(z).ones(len(z), bool)
-        return self.tuned(len(z), Accuracy.VALUE).jet(z, everywhere, 0).log_scale
+        return self.for_values(len(z)).jet(z, everywhere, 0).log_scale
 
     def effective_rows(self, z: Array, heights: Array, mask: Array) -> Float[Array, " m"]:
         """(Σ w K)² / Σ w K² at points whose heights are known: the rows that make up each."""
         kernels = self.kernels and self.kernels._replace(log_heights=2 * self.kernels.log_heights)
-        squared = dataclasses.replace(self, kernels=kernels).narrowed(0.5**0.5)
+        squared = replace(self, kernels=kernels).narrowed(0.5**0.5)
         squares = squared.jet(z / 0.5**0.5, mask, 0).log_scale
         xp = namespace(z)
         return xp.exp(xp.where(mask, 2 * heights - squares, 0))
 
-    def narrowed(self, factor: Array) -> "Density":
+    def narrowed(self, factor: Scalar) -> "Density":
         """With every kernel's width multiplied by `factor`."""
-        return dataclasses.replace(
+        return replace(
             self,
             bandwidth=self.bandwidth * factor**self.bandwidth.ndim,
-            frame=dataclasses.replace(self.frame, scale=self.frame.scale * factor),
+            frame=replace(self.frame, scale=self.frame.scale * factor),
             points=self.points / factor,
             unit=self.unit - self.frame.rank * namespace(factor).log(factor),
         ).reweighted(self.weights)
 
-    def widened(self, widths: Float[Array, " n"], power: Array, factors: Array = 1) -> "Density":
+    def widened(self, widths: Float[Array, " n"], power: Scalar, factors: Scalar = 1) -> "Density":
         """With each row's kernel so many times as wide, and `factors` / widths^`power` as high."""
         xp, frame, d = namespace(widths, self.points, power), self.frame, self.frame.rank
         used = self.weights * factors > 0
@@ -115,8 +102,8 @@ class Density(Smoother):
         heights = xp.where(factors > 0, xp.log(xp.where(used, factors, 1)) - power * logs, -np.inf)
         top = constant((heights + d * logs).max())
         mass = top + xp.log((self.weights * xp.exp(heights + d * logs - top)).sum())
-        frame = dataclasses.replace(frame, scale=frame.scale * least)
-        return dataclasses.replace(
+        frame = replace(frame, scale=frame.scale * least)
+        return replace(
             self,
             frame=frame,
             points=self.points / least,
@@ -124,7 +111,7 @@ class Density(Smoother):
             unit=_unit(mass, frame),
         ).reweighted(self.weights)
 
-    def log_density(self, points: Any) -> Float[Array, " m"]:
+    def log_density(self, points: Data) -> Float[Array, " m"]:
         """log p at each point. It stays finite however far the point is from the data."""
         return self._evaluate(points, 0, log=True)
 
@@ -177,11 +164,11 @@ def kde(
     check_aligned(data=data, weights=weights)
     power = as_number(adaptive, "adaptive", 0)
     power = require(power, power <= 1, "adaptive", "is too high", "Pass a power from 0 to 1.")
-    pilot = density_of(as_sample(data), bandwidth, weights, whole("data"), method, mesh)
+    pilot = density_of(as_sample(data), bandwidth, weights, method, mesh)
     if namespace(power) is np and power == 0:
         return pilot
     pilot, power = for_call((pilot, power))
-    logs = derivatives(pilot, pilot.points, 0, log=True) * (pilot.weights > 0)
+    logs = pilot.derivative(pilot.points, 0, log=True) * (pilot.weights > 0)
     logs = logs - (pilot.weights * logs).sum() / pilot.weights.sum()
     widths = namespace(logs).exp(-power * logs * (pilot.weights > 0))
     return pilot.widened(widths, pilot.dimension)
@@ -189,21 +176,23 @@ def kde(
 
 def density_of(
     sample: Sample,
-    bandwidth: Any,
-    weights: Any,
-    names: dict[str, slice],
-    method: str = "auto",
+    bandwidth: Bandwidth,
+    weights: Data | None = None,
+    method: Method = "auto",
     mesh: Mesh | None = None,
-    axes: Float[Array, "d r"] | None = None,
-    spans: Ranges | None = None,
 ) -> Density:
-    n = len(sample.values)
-    parts = placed(
-        sample, as_weights(weights, n), None, bandwidth, names, method, mesh, axes, spans
-    )
-    unit = _unit(namespace(parts["weights"]).log(parts["weights"].sum()), parts["frame"])
-    return Density(**parts, unit=unit, baseline=np.float64(0), sign=1, decays=True)
+    shares = as_weights(weights, len(sample.values))
+    return Density.of(sample, shares, placing(sample, shares, bandwidth), method, mesh).normalised()
 
 
-def _unit(log_mass: Array, frame: Frame) -> Float[Array, ""]:
+def density_jet(z: Float[Array, "m d"], total: LogSum) -> Jet:
+    xp, value = namespace(z), total.value.astype(z.dtype)
+    width = None if total.precision is None else xp.maximum(total.precision, 1e-30) ** -0.5
+    # The mean-shift step, whose length is the slope, passes no data.
+    unit = 1 if width is None else width
+    reach = unit * xp.maximum(1, unit * total.slope / 2)
+    return Jet(value, xp.ones_like(value), *total[1:3], *rounding(z, total), reach, width)
+
+
+def _unit(log_mass: Scalar, frame: Frame) -> Float[Array, ""]:
     return -log_mass - frame.log_volume - frame.rank / 2 * np.log(2 * np.pi)

@@ -3,10 +3,12 @@
 import numpy as np
 from jaxtyping import Float
 
-from .._arrays.namespace import Array, matmul, namespace
+from .._arrays.algebra import matmul
+from .._arrays.namespace import Array, namespace
 from .._arrays.precise import Precise
 from .._arrays.pytree import Pytree
-from .._inputs.checks import Columns, check_digits, check_reach
+from .._inputs.checks import check_digits, check_reach
+from .._inputs.types import Columns
 
 ON_AXES = (
     "it lies on principal axes, as that of a default clustering in many columns does. "
@@ -32,17 +34,21 @@ class Frame(Pytree):
         """The number of columns of z."""
         return (self.scale if self.axes is None else self.axes).shape[-1]
 
-    def from_data(self, x: Float[Array, "*m d"]) -> Float[Array, "*m d"]:
+    def from_data(self, x: Float[Array, "*m d"] | Precise) -> Float[Array, "*m d"]:
         return self.unskew(self.along_normals(x))
 
-    def reach(self, x: Float[Array, "m d"], name: str, columns: Columns) -> Float[Array, "m d"]:
+    def admit(self, x: Float[Array, "m d"], name: str, columns: Columns) -> Float[Array, "m d"]:
         """`from_data`, or an error that names a value which lies too far out."""
         scaled = check_reach((x - self.origin) / self.scale, name, columns)
-        if namespace(x) is not np:
-            scaled = check_digits(scaled, x, self.origin.whole, self.scale, name)
-        return self.unskew(self._projected(scaled))
+        return self.unskew(self._projected(self.resolved(scaled, x, name)))
 
-    def along_normals(self, x: Float[Array, "*m d"]) -> Float[Array, "*m d"]:
+    def resolved[T](self, result: T, x: Array | Precise, name: str) -> T:
+        """`result`, or an error if JAX has rounded traced points by a fair part of a bandwidth."""
+        if isinstance(x, Precise) or namespace(x) is np:
+            return result
+        return check_digits(result, x, self.origin.whole, self.scale, name)
+
+    def along_normals(self, x: Float[Array, "*m d"] | Precise) -> Float[Array, "*m d"]:
         return self._projected((x - self.origin) / self.scale)
 
     def _projected(self, u: Array) -> Array:
@@ -64,10 +70,10 @@ class Frame(Pytree):
         scaled = (corners - self.origin) / self.scale
         if self.axes is None:
             return scaled
-        reach = matmul(scaled[1] - scaled[0], abs(self.axes)) / 2
-        return self._projected(scaled.mean(0)) + np.array([[-1], [1]]) * reach
+        half = matmul(scaled[1] - scaled[0], abs(self.axes)) / 2
+        return self._projected(scaled.mean(0)) + np.array([[-1], [1]]) * half
 
-    def isometric(self, x: Float[Array, "*m d"]) -> Float[Array, "*m d"]:
+    def isometric(self, x: Float[Array, "*m d"] | Precise) -> Float[Array, "*m d"]:
         """The flow's coordinates, scaled to determinant 1."""
         return self.from_data(x) * self.length
 
@@ -77,7 +83,7 @@ class Frame(Pytree):
         return namespace(self.log_volume).exp(self.log_volume / self.rank)
 
     def skew(self, z: Float[Array, "*m d"]) -> Float[Array, "*m d"]:
-        """The coordinates along the normals, in which the box's faces are level."""
+        """The coordinates along the normals, in which the box's faces are flat."""
         return z if self.normals is None else matmul(z, self.normals.T)
 
     def unskew(self, u: Float[Array, "*m d"]) -> Float[Array, "*m d"]:

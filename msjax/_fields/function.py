@@ -1,7 +1,7 @@
 """A field from any JAX function."""
 
 from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 import jax
@@ -12,17 +12,20 @@ from jaxtyping import Bool, Float
 from .._arrays.batches import map_rows
 from .._arrays.devices import tuning
 from .._arrays.entry import entry
-from .._arrays.namespace import Array, constant, epsilon, float_type, is_traced, namespace
+from .._arrays.namespace import Array, Scalar, constant, epsilon, float_type, is_traced, namespace
 from .._arrays.precise import precise
 from .._arrays.pytree import Pytree, static
 from .._inputs.arguments import as_bounds, as_lengths
 from .._inputs.checks import check_dimension, require
-from .field import Field, Jet
+from .._inputs.types import Bounds, Data
+from .._sums.moments import NOT_ASKED
+from .abstract import Jet
+from .field import Field
 from .frame import Frame
 
-FEATURES_ACROSS = 20  # The default scale is this share of the box.
+FEATURES_ACROSS = 20  # Scales across the box by default: about what a picture of it can show.
 LONGEST = 16  # Times the shortest side. A longer one is in other units, and gets its own scale.
-COARSEST = 0.005  # The rounding of a point, in units of the scale, at which extrema still part.
+BLUR = 0.005  # The rounding of a point, in units of the scale, at which extrema still part.
 
 
 class _Call(Pytree):
@@ -44,42 +47,53 @@ class Function(Field):
     """A user's function of one point."""
 
     call: _Call
-    reach: Float[Array, ""]
+    reach: Scalar
 
     def height(self, z: Float[Array, " d"]) -> Float[Array, ""]:
         return self.call(self.frame.to_data(z))
 
-    def jet(self, z: Float[Array, "m d"], mask: Bool[Array, " m"], order: int = 2) -> Jet:
+    def jet(self, z: Float[Array, "m d"], mask: Bool[Array, " m"], derivatives: int = 2) -> Jet:
         xp = namespace(z)
         x, scale = self.frame.to_data(z), self.frame.scale
         shared, tile = (self.call, scale), tuning().rows
-        parts = map_rows(_kernel(order), shared, (x,), mask, tile=tile, seconds_per_row=2e-6)
-        value = parts[0].astype(z.dtype)
-        gradient, hessian = (*(a.astype(z.dtype) for a in parts[1:]), None, None)[:2]
+        parts = map_rows(
+            _differentiated,
+            shared,
+            (x,),
+            mask,
+            tile=tile,
+            fixed=(derivatives,),
+            seconds_per_row=2e-6,
+        )
+        value, gradient, hessian, *_ = *(a.astype(z.dtype) for a in parts), NOT_ASKED, NOT_ASKED
         zero = xp.zeros_like(value)
         floor = np.finfo(float_type()).tiny / epsilon()  # Below it, terms have underflowed.
         error = zero + floor
-        if hessian is not None:  # The function sees each point rounded.
+        if derivatives > 1:  # The function sees each point rounded.
             error = error + epsilon() * (abs(hessian) * abs(x / scale)[:, None]).sum(2).max(1)
         rounding = 4 * epsilon() * abs(value) + 100 * floor
         return Jet(zero, value, gradient, hessian, rounding, error, zero + self.reach)
 
 
-@cache
-def _kernel(order: int) -> Callable[..., tuple[Array, ...]]:
-    def at(call: _Call, scale: Array, x: Array) -> tuple[Array, ...]:
+def _differentiated(
+    derivatives: int, shared: tuple[_Call, Array], x: Float[Array, "d m"]
+) -> list[Array]:
+    call, scale = shared
+
+    def at(x: Array) -> list[Array]:
         def near(step: Array) -> Array:
             return call(x + scale * step)
 
-        return tuple(
-            f(jnp.zeros_like(x)) for f in (near, jax.grad(near), jax.hessian(near))[: order + 1]
-        )
+        functions = near, jax.grad(near), jax.hessian(near)
+        return [function(jnp.zeros_like(x)) for function in functions[: derivatives + 1]]
 
-    return lambda shared, x: jax.vmap(partial(at, *shared), in_axes=-1, out_axes=-1)(x)
+    return jax.vmap(at, in_axes=-1, out_axes=-1)(x)
 
 
 @entry()
-def field(fn: Callable[..., Any], *args: Any, bounds: Any, scale: Any = None) -> Field:
+def field(
+    fn: Callable[..., Scalar], *args: object, bounds: Bounds, scale: Data | None = None
+) -> Field:
     """A field from any twice differentiable JAX function.
 
     Args:
@@ -99,8 +113,6 @@ def field(fn: Callable[..., Any], *args: Any, bounds: Any, scale: Any = None) ->
         >>> float(f([0, 0]))
         4.0
     """
-    import equinox as eqx  # Only needed here, and as slow to import as all the rest.
-
     if not callable(fn):
         raise TypeError(f"`fn` is a {type(fn).__name__}. Pass a function of one point.")
     lower, upper = as_bounds(bounds, None)
@@ -115,10 +127,19 @@ def field(fn: Callable[..., Any], *args: Any, bounds: Any, scale: Any = None) ->
     else:
         scale, reach = constant(as_lengths(scale, d, "scale")), np.float64(1)
     middle = constant(lower + upper) / 2
-    resolved = (sides == 0) | (epsilon() * abs(middle) <= COARSEST * scale)
+    resolved = (sides == 0) | (epsilon() * abs(middle) <= BLUR * scale)
     problem = f"lies too far from 0 for {float_type()}"
     remedy = "Write `fn` of the offset from the box's centre, or turn on `jax_enable_x64`."
     lower = require(lower, resolved, "bounds", problem, remedy, axis="column")
+
+    corners, zero = precise(xp.stack([lower, upper])), np.float64(0)
+    return Function(
+        Frame(precise(middle), scale), corners, zero, zero, None, _as_call(fn, args, d), reach
+    )
+
+
+def _as_call(fn: Callable[..., Scalar], args: tuple[object, ...], d: int) -> _Call:
+    import equinox as eqx  # Only needed here, and as slow to import as all the rest.
 
     point = jax.ShapeDtypeStruct((d,), float_type())
     args = jax.tree.map(lambda a: np.float64(a) if isinstance(a, float) else a, args)
@@ -134,6 +155,4 @@ def field(fn: Callable[..., Any], *args: Any, bounds: Any, scale: Any = None) ->
         fn, args = eqx.filter_closure_convert(whole, point), ()
     leaves, tree = jax.tree.flatten((fn, args))
     numbers, rest = eqx.partition(leaves, eqx.is_array)
-    call = _Call(jax.tree.map(namespace(*numbers).array, numbers), tuple(rest), tree)
-    corners, zero = precise(namespace(lower, upper).stack([lower, upper])), np.float64(0)
-    return Function(Frame(precise(middle), scale), corners, zero, zero, None, 0, False, call, reach)
+    return _Call(jax.tree.map(namespace(*numbers).array, numbers), tuple(rest), tree)

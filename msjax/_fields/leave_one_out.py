@@ -1,6 +1,7 @@
 """The bandwidths that minimise the leave-one-out loss, by its gradient in log h."""
 
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -8,14 +9,18 @@ import numpy as np
 from jax import lax
 from jaxtyping import Float
 
+from .._arrays.algebra import matmul, ratio
+from .._arrays.distances import offsets, squared_distances
 from .._arrays.keys import scrambled
-from .._arrays.namespace import Array, epsilon, float_type, matmul, namespace, ratio, scatter, take
+from .._arrays.namespace import Array, epsilon, float_type, namespace
 from .._arrays.order import z_order
-from .._sums.pairs import sum_of_squares
+from .._arrays.rows import take, totals
+from .._arrays.tiling import padded, tiled
+from .._sums.sources import log_kernel
 from .ties import LEAST_GAPS, usual_gap
 
 SIZES = (512, 1536, 4096)  # The rows that are used are padded to one of these.
-TILE = 64
+TILE = 64  # Rows held out at once, whose pairs stay in the cache.
 STEPS, FIRST_STEP = 40, 0.4  # In log h. Steps shrink to nothing, and can add up to a factor of e⁸.
 REGRESSION_GAPS = 0.3  # A regression's least bandwidth is below a density's, to keep groups apart.
 WIDEST = 3.0  # Ranges of a column. One that does not matter is smoothed this much.
@@ -29,7 +34,9 @@ class _Rows(NamedTuple):
     y: Float[Array, " n"] | None
 
 
-def best_factors(points: Float[Array, "n d"], weights: Array, y: Array) -> Float[Array, " d"]:
+def best_factors(
+    points: Float[Array, "n d"], weights: Array, y: Array | None
+) -> Float[Array, " d"]:
     """The bandwidths for points that were scaled by a first guess."""
     xp, n = namespace(points, weights, y), len(points)
     # The choice of rows depends on neither their order nor the rows of weight 0.
@@ -44,12 +51,10 @@ def best_factors(points: Float[Array, "n d"], weights: Array, y: Array) -> Float
     if y is not None:
         y = y - y[0]
         y = ratio(y, abs(y * (weights > 0)).max())
-    padding = next(size for size in SIZES if size >= len(rows)) - len(rows)
-    padded = jax.tree.map(
-        lambda a: xp.pad(a, [(0, padding), (0, 0)][: a.ndim]).astype(float_type()),
-        _Rows(points, weights / weights.sum(), y),
-    )
-    found = xp.asarray(_minimise(padded, used, xp.log(least), xp.log(most)), points.dtype)
+    size = next(size for size in SIZES if size >= len(rows))
+    chosen = _Rows(points, weights / weights.sum(), y)
+    chosen = jax.tree.map(lambda a: padded(a, size).astype(float_type()), chosen)
+    found = xp.asarray(_minimise(chosen, used, xp.log(least), xp.log(most)), points.dtype)
     found = xp.exp(found) * (used / present) ** (1 / ((most > least).sum() + 4))
     return xp.where((most > least) & (used > 2), xp.clip(found, least, most), 1)
 
@@ -62,9 +67,7 @@ def _limits(column: Array, weights: Array, density: bool) -> Float[Array, " 2"]:
     gap = usual_gap(column, weights > 0)
     least = (LEAST_GAPS if density else REGRESSION_GAPS) * gap
     if density:  # One value that fills much of a column has a likelihood without bound too.
-        piles = scatter(
-            xp.zeros(len(gaps)), xp.cumsum(gaps > 0), xp.arange(len(gaps)) < used, "add"
-        )
+        piles = totals(xp.cumsum(gaps > 0), 1.0, len(gaps), xp.arange(len(gaps)) < used)
         least = xp.maximum(least, ((piles / used) ** 2).sum())
     return xp.where(gap > 0, xp.stack([least, xp.maximum(WIDEST * gaps.sum(), 2 * least)]), 1)
 
@@ -73,11 +76,11 @@ def _limits(column: Array, weights: Array, density: bool) -> Float[Array, " 2"]:
 def _minimise(rows: _Rows, used: Array, least: Array, most: Array) -> Float[Array, " d"]:
     import optax  # Only needed here, and slow to import.
 
-    tiles = jax.tree.map(lambda a: a.reshape(-1, TILE, *a.shape[1:]), rows)
+    tiles = jax.tree.map(partial(tiled, size=TILE), rows)
     schedule = optax.cosine_decay_schedule(FIRST_STEP, STEPS)
     optimiser = optax.adam(schedule, b1=0.5, b2=0.9, eps=epsilon() ** 2)
 
-    def round_(_: int, state: Array) -> Array:
+    def round_(_: int, state: tuple[Array, Any]) -> tuple[Array, Any]:
         log_h, memory = state
 
         def add(i: Array, total: Array) -> Array:
@@ -94,22 +97,19 @@ def _minimise(rows: _Rows, used: Array, least: Array, most: Array) -> Float[Arra
 def _gradient(log_h: Float[Array, " d"], rows: _Rows, held: _Rows) -> Float[Array, " d"]:
     """The gradient of the loss of the `held` rows, each predicted without any of its copies."""
     sources, queries = (a.points.T * jnp.exp(-log_h)[:, None] for a in (rows, held))
-
-    def offset(j: Array) -> Array:
-        return queries[j][:, None] - sources[j]
-
-    squares = sum_of_squares(offset, len(log_h))
+    squares = squared_distances(queries, sources)
     squares = jnp.where((squares > 0) & (rows.weights > 0), squares, np.inf)
     nearest = jnp.minimum(squares.min(1, keepdims=True), 1e30)
-    terms = rows.weights * jnp.exp((nearest - squares) / 2)
+    terms = rows.weights * jnp.exp(log_kernel(squares - nearest))
     shares = ratio(terms, terms.sum(1, keepdims=True))
-    # A term's log has the derivative offset(j)² by log h[j]. `pull` is the loss's by that log.
+    # A term's log has the derivative offset² by log h. `pull` is the loss's by that log.
     farthest = FARTHEST if rows.y is None else FARTHEST_FITTED
     weights = held.weights * jnp.minimum(1, farthest / nearest[:, 0]) ** 2
-    if rows.y is None:
+    if rows.y is None or held.y is None:
         pull, volume = -weights[:, None] * shares, weights.sum()
     else:
         fitted = matmul(shares, rows.y)
         pull = (weights * (fitted - held.y))[:, None] * shares * (rows.y - fitted[:, None])
         volume = 0
-    return lax.map(lambda j: (pull * offset(j) ** 2).sum(), jnp.arange(len(log_h))) + volume
+    columns = jnp.arange(len(log_h))
+    return lax.map(lambda j: (pull * offsets(queries, sources, j) ** 2).sum(), columns) + volume

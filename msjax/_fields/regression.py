@@ -1,17 +1,22 @@
 """Kernel regression, after Nadaraya and Watson."""
 
-from typing import Any
+from dataclasses import replace
+from typing import Any, Self, cast
 
+import numpy as np
 from jax.sharding import Mesh
 from jaxtyping import Bool, Float
 
+from .._arrays.algebra import length
 from .._arrays.entry import entry
-from .._arrays.namespace import Array, constant, epsilon, length, namespace
+from .._arrays.namespace import Array, constant, epsilon, namespace
 from .._arrays.precise import about_middle
-from .._inputs.arguments import as_response, as_sample, as_weights, whole
+from .._inputs.arguments import as_response, as_sample, as_weights
 from .._inputs.checks import check_aligned
-from .field import Jet
-from .smoother import Smoother, placed, rounding
+from .._sums.moments import LogSum
+from .abstract import Jet
+from .placing import placing
+from .smoother import Smoother, rounding
 
 NEAR = 256  # The rounding of a sum's log, in units of eps, about 15 bandwidths from the data.
 
@@ -25,20 +30,27 @@ class KernelRegression(Smoother):
     """
 
     def height(self, z: Float[Array, " d"]) -> Float[Array, ""]:
-        terms = self.terms(z)[1]
-        return (terms * self.responses).sum() / terms.sum()
+        terms = self.sources.terms(z)[1]
+        return (terms * cast(Array, self.responses)).sum() / terms.sum()
 
-    def jet(self, z: Float[Array, "m d"], mask: Bool[Array, " m"], order: int = 2) -> Jet:
-        xp, total = namespace(z), self.sum(z, mask, order)
-        value, gradient, hessian, *_ = total.mean
+    def jet(self, z: Float[Array, "m d"], mask: Bool[Array, " m"], derivatives: int = 2) -> Jet:
+        xp, total = namespace(z), self.sum(z, mask, derivatives)
+        value, gradient, hessian, *_ = cast(LogSum, total.mean)
         value = value.astype(z.dtype)
-        value_error, gradient_error = ((1 + abs(value)) * error for error in rounding(z, total)[:2])
-        if gradient is not None:
+        value_error, gradient_error = ((1 + abs(value)) * error for error in rounding(z, total))
+        if derivatives:
             # Far out the exponents are rough, but that only shows where responses compete.
             least = xp.minimum(value_error, (1 + abs(value)) * NEAR * epsilon())
             value_error = xp.maximum(least, value_error * xp.minimum(length(gradient), 1))
         reach = xp.ones_like(value)
         return Jet(0 * value, value, gradient, hessian, value_error, gradient_error, reach)
+
+    def refitted(self, x: Float[Array, "n d"], kept: Bool[Array, " n"]) -> Self:
+        if self.points.shape != x.shape or not np.allclose(
+            self.frame.from_data(x[self.order]), self.points
+        ):
+            return self
+        return self.reweighted(self.weights * kept[self.order])
 
 
 @entry()
@@ -77,6 +89,8 @@ def kernel_regression(
     baseline = constant(xp.sort(xp.where(weights > 0, y, xp.inf))[((weights > 0).sum() - 1) // 2])
     size = constant((weights * abs(y - baseline)).sum() / weights.sum())
     size = xp.where(size > 0, size, 1)
-    parts = placed(sample, weights, (y - baseline) / size, bandwidth, whole("x"), method, mesh)
-    baseline = origin.whole + baseline
-    return KernelRegression(**parts, unit=xp.log(size), baseline=baseline, sign=0, decays=False)
+    y = (y - baseline) / size
+    f = KernelRegression.of(
+        sample, weights, placing(sample, weights, bandwidth, y), method, mesh, y
+    )
+    return replace(f, unit=xp.log(size), baseline=origin.whole + baseline)

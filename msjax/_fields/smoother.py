@@ -1,39 +1,30 @@
 """What the density and the regression share: a sample, placed in its kernel's frame."""
 
-import dataclasses
+from dataclasses import replace
 from functools import partial
-from typing import Any, Self
+from typing import Self
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Float, Int
 
+from .._arrays.algebra import squared_norm
 from .._arrays.devices import with_both_axes
 from .._arrays.entry import entry
-from .._arrays.memory import check_memory
-from .._arrays.namespace import (
-    Array,
-    compiled,
-    constant,
-    epsilon,
-    namespace,
-    squared_norm,
-    take,
-    unsort,
-)
+from .._arrays.namespace import Array, compiled, constant, epsilon, namespace
 from .._arrays.order import spatial_order
-from .._arrays.precise import Precise, about_middle
-from .._inputs.arguments import as_bandwidth, as_choice, is_exact
-from .._inputs.containers import Sample
-from .._sums.gaussian_sum import Accuracy, GaussianSum, gaussian_sum
+from .._arrays.precise import Precise
+from .._arrays.rows import take, unsort
+from .._inputs.arguments import Sample, is_exact
+from .._inputs.types import Method
+from .._sums.choice import cheapest, gaussian_sum
+from .._sums.gaussian_sum import Accuracy, GaussianSum
 from .._sums.moments import LogSum
-from .._sums.tiles import Kernels
-from .bandwidth import RULES, by_rule
+from .._sums.sources import Kernels, Sources
 from .field import Field
-from .frame import Frame
-from .ranges import Ranges, ranges, wild_rows
+from .placing import Placing
+from .ranges import wild_rows
 
 
 class Smoother(Field):
@@ -48,6 +39,46 @@ class Smoother(Field):
     rows: Float[Array, "n d"] | None  # The sample itself, if `points` are only its shadows.
     sum: GaussianSum
 
+    @classmethod
+    def of(
+        cls,
+        sample: Sample,
+        weights: Array,
+        placing: Placing,
+        method: Method,
+        mesh: Mesh | None,
+        responses: Array | None = None,
+    ) -> Self:
+        """With a unit of 1 and no baseline."""
+        exact, mesh = is_exact(method), mesh and with_both_axes(mesh)
+        frame, columns = placing.frame, sample.columns
+        xp = namespace(sample.values, weights, responses, placing.bandwidth)
+        parts = [
+            frame.admit(sample.values[rows], name, columns) for name, rows in sample.parts.items()
+        ]
+        points = xp.asarray(parts[0]) if len(parts) == 1 else xp.concatenate(parts)
+        order = spatial_order(constant(points))
+        sources = take(Sources(points, xp.asarray(weights), responses), order)
+        rows, zero = None if frame.axes is None else sample.values.copy(), np.float64(0)
+        total = _sum(sources, exact, mesh)
+        return cls(
+            frame,
+            placing.corners,
+            zero,
+            zero,
+            columns,
+            placing.bandwidth,
+            *sources,
+            order,
+            rows,
+            total,
+        )
+
+    @property
+    def sources(self) -> Sources:
+        """The one place where the user's rows become the Gaussians that are summed."""
+        return Sources(self.points, self.weights, self.responses, self.kernels)
+
     @property
     def exact(self) -> bool:
         return self.sum.every_pair
@@ -56,15 +87,11 @@ class Smoother(Field):
     @entry()
     def data(self) -> Float[Array, "n d"]:
         """The sample, in its own order and units."""
-        return (
-            self.frame.to_data(unsort(self.points, self.order)) if self.rows is None else self.rows
-        )
+        if self.rows is not None:
+            return self.rows
+        return self.frame.to_data(unsort(self.points, self.order))
 
-    @property
-    def has_kernel(self) -> Bool[Array, " n"]:
-        return (self.weights > 0) & (self.kernels is None or self.kernels.log_heights > -np.inf)
-
-    def _bulk(self) -> Precise:
+    def bulk(self) -> Precise:
         """Without a few wild rows, which would leave no point of the box among the others."""
         if self.frame.axes is not None:
             return self.corners
@@ -75,94 +102,29 @@ class Smoother(Field):
         trimmed = self.frame.origin + self.frame.scale * ends
         return jax.tree.map(partial(xp.where, wild.any()), trimmed, self.corners)
 
-    def tuned(self, evaluations: float, accuracy: Accuracy, exact: bool = False) -> Field:
-        return dataclasses.replace(self, sum=self.sum.tuned(evaluations, accuracy, exact))
+    def _tuned(self, evaluations: float, accuracy: Accuracy, exact: bool) -> Self:
+        return replace(self, sum=cheapest(self.sum, evaluations, accuracy, exact))
 
     def reweighted(self, weights: Float[Array, " n"]) -> Self:
         """With other weights, in the order of `points`. A density is not normalised again."""
-        rows = self.points, weights, self.responses, self.kernels
-        total = _sum(rows, self.exact, self.sum.tiles.mesh)
-        return dataclasses.replace(self, weights=weights, sum=total)
-
-    def terms(self, z: Float[Array, " d"]) -> tuple[Float[Array, ""], Float[Array, " n"]]:
-        """Each row's weighted kernel at one point, and the log of the factor taken out of all."""
-        exponents = -squared_norm(z - self.points) / 2
-        if self.kernels is not None:
-            exponents = self.kernels.log_heights + self.kernels.precisions * exponents
-        top = constant(jnp.where(self.weights > 0, exponents, -np.inf).max())
-        # The cap only reaches rows of weight 0, where an overflow would give NaN.
-        return top, self.weights * jnp.exp(jnp.minimum(exponents - top, 60))
+        total = _sum(self.sources._replace(weights=weights), self.exact, self.sum.tiles.mesh)
+        return replace(self, weights=weights, sum=total)
 
     def __repr__(self) -> str:
         n = self.points.shape[-2]
         return f"<{type(self).__name__} of {n:,} points in {self.dimension} dimensions>"
 
 
-def rounding(z: Float[Array, "m d"], total: LogSum) -> tuple[Array, Array, Array]:
-    """What rounding may add to the log of a sum and to its gradient, and that gradient's length."""
+def rounding(z: Float[Array, "m d"], total: LogSum) -> tuple[Array, Array]:
+    """What rounding may add to the log of a sum, and to its gradient."""
     xp, value = namespace(z), total.value.astype(z.dtype)
-    slope = xp.zeros_like(value) if total.gradient is None else squared_norm(total.gradient) ** 0.5
     # Offsets are rounded at the size of a tile, and exponents at their own size.
     offset = 4 + xp.minimum(xp.sqrt(squared_norm(z)), 16)
     offset = offset if total.precision is None else offset * total.precision**0.5
     # The log is rounded at the size of the bound that scaled the sum, also at the centre.
-    return epsilon() * (24 + 2 * abs(value)), epsilon() * (offset + 4 * slope), slope
-
-
-def placed(
-    sample: Sample,
-    weights: Array,
-    responses: Array,
-    bandwidth: Any,
-    names: dict[str, slice],
-    method: str,
-    mesh: Mesh | None,
-    axes: Float[Array, "d r"] | None = None,
-    spans: Ranges | None = None,
-) -> dict[str, Any]:
-    """The attributes that every smoother has. `names` has the rows that each argument gave."""
-    exact, mesh = is_exact(method), mesh and with_both_axes(mesh)
-    (origin, values), columns = about_middle(sample.values, weights), sample.columns
-    remedy = "Pass a subsample, or distinct rows with their counts as weights."
-    check_memory(
-        len(values) * (8 * values.shape[1] + 16), f"Working on `{'` and `'.join(names)}`", remedy
-    )
-    spans = spans or ranges(values, weights)
-    if bandwidth is None:
-        bandwidth = "gradient" if responses is None else "cv"
-    if isinstance(bandwidth, str):
-        rule = as_choice(bandwidth, "bandwidth", RULES)
-        bandwidth = by_rule(rule, values, weights, spans, responses)
-    else:
-        bandwidth = as_bandwidth(bandwidth, values.shape[1], columns)
-
-    xp = namespace(values, weights, responses, bandwidth)
-    median = constant(spans.median) if axes is None else spans.median
-    frame = Frame(origin + median, bandwidth, None, axes)
-    if bandwidth.ndim == 2:
-        scale = xp.sqrt(xp.diag(bandwidth))
-        normals = namespace(bandwidth).linalg.cholesky(bandwidth / scale / scale[:, None])
-        frame = Frame(frame.origin, scale, normals)
-    parts = [frame.reach(sample.values[rows], name, columns) for name, rows in names.items()]
-    points = xp.asarray(parts[0]) if len(parts) == 1 else xp.concatenate(parts)
-    order = spatial_order(constant(points))
-    points, weights, responses = take((points, xp.asarray(weights), responses), order)
-    return dict(
-        frame=frame,
-        corners=origin + namespace(spans.least).stack([spans.least, spans.most]),
-        columns=columns,
-        bandwidth=bandwidth,
-        points=points,
-        weights=weights,
-        responses=responses,
-        kernels=None,
-        order=order,
-        rows=None if axes is None else sample.values.copy(),
-        sum=_sum((points, weights, responses, None), exact, mesh),
-    )
+    return epsilon() * (24 + 2 * abs(value)), epsilon() * (offset + 4 * total.slope)
 
 
 @compiled("exact", "mesh")
-def _sum(rows: tuple[Any, ...], exact: bool, mesh: Any) -> GaussianSum:
-    points, weights, responses, kernels = constant(rows)
-    return gaussian_sum(points, weights, exact, mesh, responses, kernels)
+def _sum(sources: Sources, exact: bool, mesh: Mesh | None) -> GaussianSum:
+    return gaussian_sum(constant(sources), exact, mesh)

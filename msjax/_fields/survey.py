@@ -5,18 +5,11 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float, Int
 
+from .._arrays.algebra import matmul
 from .._arrays.keys import generic_directions, scrambled
-from .._arrays.namespace import (
-    Array,
-    concatenate,
-    matmul,
-    namespace,
-    scatter,
-    select,
-    smallest,
-    take,
-)
+from .._arrays.namespace import Array, Count, namespace
 from .._arrays.order import first_of_run
+from .._arrays.rows import concatenate, scatter, select, smallest, take, totals
 
 MOST_ROWS = 2**14  # Enough to see a thousand groups.
 QUERIES = 512  # Rows whose neighbours are found. They fix a bandwidth to about 3%.
@@ -51,12 +44,12 @@ class Neighbours(NamedTuple):
     squares: Float[Array, "q k"]
     shares: Float[Array, " q"]  # The same for each real query. They sum to 1.
 
-    def log_radius(self, k: Array) -> Float[Array, " q"]:
+    def log_radius(self, k: Count) -> Float[Array, " q"]:
         """The log of the distance to the k-th."""
         xp = namespace(self.squares, k)
         return xp.log(xp.take(self.squares, k - 1, axis=1, mode="clip")) / 2
 
-    def dimension(self, k: Array, columns: Array) -> Float[Array, ""]:
+    def dimension(self, k: Count, columns: Count) -> Float[Array, ""]:
         """By maximum likelihood from the first k, after Levina and Bickel (2004)."""
         xp = namespace(self.squares, k)
         nearer = xp.arange(self.squares.shape[1]) < k
@@ -74,8 +67,8 @@ class Texture(NamedTuple):
 
 def distinct_rows(
     points: Float[Array, "n d"], weights: Array, keys: Float[Array, " n"]
-) -> tuple[Array, Array, Array]:
-    """One of each row's copies, in an order of their own; which are real; and their weights.
+) -> tuple[Array, Array]:
+    """One of each row's copies, in an order of their own, and their weights. 0 is padding.
 
     The order goes by `keys` first. A column as it was given suits: rounding cannot reorder it.
     """
@@ -91,19 +84,19 @@ def distinct_rows(
     rows = rows[xp.lexsort((matmul(take(points, rows), direction), keys[rows]))]
     order = scatter(order, tied, rows)
     first = scatter(first, tied, tied[first_of_run(take(points, rows))])
-    merged = scatter(xp.zeros_like(weights), first, weights[order], "add")
+    merged = totals(first, weights[order], len(first))
     rows, real = select(merged > 0)
-    return take(order, rows), real, take(merged, rows)
+    return take(order, rows), take(merged, rows) * real
 
 
 def survey(points: Float[Array, "n d"], weights: Array, keys: Float[Array, " n"]) -> Survey:
     """It depends neither on the order of the rows, nor on whether copies come as weights."""
-    xp, (rows, real, merged) = namespace(points, weights), distinct_rows(points, weights, keys)
-    turn = xp.asarray(scrambled(len(rows)))
-    chosen, valid = (a[:MOST_ROWS] for a in select(turn < real.sum()))
+    xp, (rows, merged) = namespace(points, weights), distinct_rows(points, weights, keys)
+    turn, distinct = xp.asarray(scrambled(len(rows))), (merged > 0).sum()
+    chosen, valid = select(turn < distinct, MOST_ROWS)
     rows, merged = take((rows, merged), xp.where(valid, take(turn, chosen), 0))
     merged = xp.minimum(merged, quantile(merged, valid, 1 - HEAVIEST))
-    return Survey(points[rows], merged * valid, real.sum(), lightest(weights))
+    return Survey(points[rows], merged * valid, distinct, lightest(weights))
 
 
 def lightest(weights: Float[Array, " n"]) -> Float[Array, ""]:
@@ -114,7 +107,7 @@ def neighbours(sample: Survey, most: int) -> Neighbours:
     xp, points, real = namespace(sample.points), sample.points, sample.weights > 0
     columns, count = points.T.copy(), min(QUERIES, len(points))
 
-    def search(queries: Int[Array, " block"]) -> tuple[Array, Array]:
+    def nearest_to(queries: Int[Array, " block"]) -> tuple[Array, Array]:
         squares = (~real | (queries[:, None] == xp.arange(len(points)))) * np.float32(ABSENT)
         for column in columns:
             squares += xp.square((column[queries, None] - column).astype(np.float32))
@@ -122,7 +115,7 @@ def neighbours(sample: Survey, most: int) -> Neighbours:
         return rows, xp.take_along_axis(squares, rows, 1)
 
     blocks = np.array_split(np.arange(count), 1 + count * len(points) // CACHED * (xp is np))
-    rows, squares = concatenate(*map(search, blocks))
+    rows, squares = concatenate(*map(nearest_to, blocks))
     squares = xp.clip(squares.astype(points.dtype), 1e-30, ABSENT)
     return Neighbours(rows, squares, real[:count] / real[:count].sum())
 

@@ -4,7 +4,8 @@ import jax
 import numpy as np
 from jaxtyping import Bool, Float
 
-from .._arrays.namespace import Array, namespace, scatter, take
+from .._arrays.namespace import Array, namespace
+from .._arrays.rows import take, totals
 
 # Below half a gap between its values, a column gives a density a mode at each.
 LEAST_GAPS = 0.6
@@ -28,7 +29,7 @@ def pile_depth(column: Float[Array, " n"], weights: Float[Array, " n"]) -> Float
     xp, order = namespace(column, weights), namespace(column).argsort(column)
     column, shares = column[order], weights[order] / weights.sum()
     runs = xp.searchsorted(column, column)
-    piles = scatter(xp.zeros_like(shares), runs, shares, "add")
+    piles = totals(runs, shares, len(runs))
     top = (piles >= 0.9999 * piles.max()).argmax()  # Rounding does not choose between equals.
     distances, others = abs(column - column[top]), shares * (runs != top)
     order = xp.argsort(xp.where(others > 0, distances, np.inf))

@@ -1,1 +1,1 @@
-"""Gradient flows in a box: one step, one loop, shared trails, and derivatives of their ends."""
+"""Gradient flows in a domain: one step, one loop, shared trails, and derivatives of their ends."""

@@ -1,11 +1,13 @@
 """Flows as polylines."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from jaxtyping import Bool, Float
 
-from .._arrays.namespace import Array, namespace, running_maximum, scatter, squared_norm, take
-from .._sums.gaussian_sum import Accuracy
+from .._arrays.algebra import length
+from .._arrays.namespace import Array, namespace
+from .._arrays.rows import overwrite, running_maximum, take
+from .._fields.abstract import Jet
 from .landscape import Landscape
 from .loop import TIGHT_STEP_ERROR, Flows, follow, start_flows
 
@@ -23,46 +25,47 @@ class _Curve(NamedTuple):
 
 def for_curves(land: Landscape, curves: int, count: int) -> Landscape:
     """Made ready to trace so many curves. A grid moves them less than a step's own error does."""
-    return land.tuned(max(curves, FEWEST_CURVES) * (MEASURING_STEPS + count), Accuracy.VALUE)
+    return land.for_values(max(curves, FEWEST_CURVES) * (MEASURING_STEPS + count))
 
 
 def trace_curves(
-    land: Landscape, starts: Array, count: int, mask: Array = None, leave_at_face: bool = False
+    land: Landscape,
+    starts: Array,
+    count: int,
+    mask: Array | None = None,
+    leave_at_face: bool = False,
 ) -> tuple[Array, Array]:
     """Follow each flow twice: to measure it, then in steps short enough to meet every vertex."""
     xp, (m, d) = namespace(starts), starts.shape
     mask = xp.ones(m, bool) if mask is None else mask
 
-    def watch(flows: Flows, accepted: Array, _: Any) -> tuple[Flows, Array]:
+    def watch(flows: Flows, accepted: Array, _: Jet) -> tuple[Flows, Array]:
         curve, size = flows.notes, flows.notes.seen.shape[1]
         slots = xp.arange(len(accepted)) * size + xp.minimum(curve.arc / curve.spacing, size - 1)
         slots = slots.astype(int)
         new = accepted & ~curve.seen.ravel()[slots]
-        vertices = scatter(curve.vertices.reshape(-1, d), slots, curve.here, where=new)
-        seen = scatter(curve.seen.ravel(), slots, True, where=new)
-        arc = curve.arc + xp.sqrt(squared_norm(flows.position - curve.here)) * (2 * accepted - 1)
-        notes = _Curve(
-            flows.position,
-            xp.maximum(arc, 0),
-            curve.spacing,
-            vertices.reshape(curve.vertices.shape),
-            seen.reshape(curve.seen.shape),
-        )
-        leaves = accepted & leave_at_face & land.on_face(curve.here)
+        vertices = overwrite(curve.vertices.reshape(-1, d), slots, curve.here, where=new)
+        seen = overwrite(curve.seen.ravel(), slots, True, where=new)
+        travelled = length(land.domain.chord(curve.here, flows.position))
+        arc = xp.maximum(curve.arc + travelled * (2 * accepted - 1), 0)
+        vertices, seen = vertices.reshape(-1, size, d), seen.reshape(-1, size)
+        notes = _Curve(flows.position, arc, curve.spacing, vertices, seen)
+        leaves = accepted & leave_at_face & land.domain.on_face(curve.here)
         position = xp.where(leaves[:, None], curve.here, flows.position)
-        return flows._replace(
-            position=position, converged=flows.converged & ~leaves, notes=notes
-        ), leaves
+        converged = flows.converged & ~leaves
+        return flows._replace(position=position, converged=converged, notes=notes), leaves
 
     def run(spacing: Array, size: int) -> Flows:
         blank = xp.zeros((m, size, d), starts.dtype), xp.zeros((m, size), bool)
-        notes = _Curve(starts.copy(), xp.zeros(m, starts.dtype), spacing, *blank)
+        notes = _Curve(starts, xp.zeros(m, starts.dtype), spacing, *blank)
         flows = start_flows(starts, notes, longest=0.9 * spacing)
-        options: Any = dict(watch=watch, most_steps=4000 + 4 * size, step_error=TIGHT_STEP_ERROR)
-        return follow(land, flows, mask, polish=True, **options)
+        most, error = 4000 + 4 * size, TIGHT_STEP_ERROR
+        return follow(
+            land, flows, mask, polish=True, watch=watch, most_steps=most, step_error=error
+        )
 
-    length = run(xp.full(m, 1e30, starts.dtype), 1).notes.arc
-    flows = run(xp.maximum(length / (count - 1), 1e-3), count)
+    arcs = run(xp.full(m, 1e30, starts.dtype), 1).notes.arc
+    flows = run(xp.maximum(arcs / (count - 1), 1e-3), count)
     vertices, seen = flows.notes.vertices, flows.notes.seen
     # A vertex that was stepped over repeats the one before. The last is the extremum.
     latest = running_maximum(xp.arange(m * count) * seen.ravel())

@@ -4,22 +4,11 @@ from typing import NamedTuple
 
 from jaxtyping import Bool, Float, Int
 
-from .._arrays.keys import cell_keys, first_in_slot, generic_directions
-from .._arrays.namespace import (
-    Array,
-    concatenate,
-    length,
-    loop,
-    matmul,
-    namespace,
-    repeat,
-    roots,
-    scatter,
-    select,
-    squared_norm,
-    take,
-    unsort,
-)
+from .._arrays.algebra import length, matmul, squared_norm
+from .._arrays.keys import bin_keys, first_in_slot, generic_directions
+from .._arrays.loops import loop, repeat, roots
+from .._arrays.namespace import Array, namespace
+from .._arrays.rows import concatenate, scatter, select, take, unsort
 from .landscape import Landscape
 from .loop import follow, resolution, start_flows
 
@@ -36,15 +25,15 @@ class Extrema(NamedTuple):
     valid: Bool[Array, " k"]
 
 
-def group(points: Float[Array, "n d"], valid: Bool[Array, " n"]) -> Int[Array, " n"]:
+def same_place(points: Float[Array, "n d"], valid: Bool[Array, " n"]) -> Int[Array, " n"]:
     """For each point, the first one that is the same up to the resolution."""
     xp, (n, d) = namespace(points), points.shape
     flat = points if d <= 3 else matmul(points, generic_directions(d, 3))
 
     def round_(k: Array, leader: Array) -> Array:
         rows, real = select(valid & (leader == xp.arange(n)))
-        # Cells shrink from round to round, to part neighbours that are not the same.
-        keys = cell_keys(take(flat, rows), resolution() * 8 / 1.4**k, k)
+        # Bins shrink from round to round, to part neighbours that are not the same.
+        keys = bin_keys(take(flat, rows), resolution() * 8 / 1.4**k, k)
         first = take(rows, first_in_slot(keys, real))
         same = squared_norm(take(points, rows) - take(points, first)) <= resolution() ** 2
         return scatter(leader, rows, first, where=real & same)
@@ -54,24 +43,24 @@ def group(points: Float[Array, "n d"], valid: Bool[Array, " n"]) -> Int[Array, "
 
 def same_extremum(land: Landscape, ends: Extrema) -> Int[Array, " n"]:
     """For each end, the first one at the same place or on the same plateau."""
-    leader = group(ends.points, ends.valid)
-    if land.toward_mass:  # Only a lattice makes a density flat, and merging joins its modes.
+    leader = same_place(ends.points, ends.valid)
+    if not land.course.plateaus:
         return leader
     xp, everyone = namespace(leader), namespace(leader).arange(len(leader))
     distinct = ends.valid & (leader == everyone)
     order = xp.lexsort((ends.heights, ~distinct))
     heights, errors = take((ends.heights, ends.errors), order)
-    level = unsort(xp.cumsum(heights - xp.roll(heights, 1) > errors), order)
+    tier = unsort(xp.cumsum(heights - xp.roll(heights, 1) > errors), order)
 
     def firsts(left: Array) -> Array:
-        return scatter(xp.full(len(order) + 1, len(order)), level, everyone, "min", left)[level]
+        return scatter(xp.full(len(order) + 1, len(order)), tier, everyone, "min", left)[tier]
 
     # Each round gathers one plateau of each height. Peaks of one height gather nothing.
     def gather(state: tuple[Array, ...]) -> tuple[Array, ...]:
         head, left, rounds = state
         first = firsts(left)
         left = left & (first < everyone)
-        flat = _is_level(land, ends, take(ends.points, first), left)
+        flat = _is_flat(land, ends, take(ends.points, first), left)
         return xp.where(flat, first, head), left & ~flat, rounds + 1
 
     def promising(state: tuple[Array, ...]) -> Array:
@@ -79,12 +68,12 @@ def same_extremum(land: Landscape, ends: Extrema) -> Int[Array, " n"]:
         patience = xp.minimum(2 + (head != everyone).sum(), MOST_PLATEAUS)
         return (left & (firsts(left) < everyone)).any() & (rounds < patience)
 
-    return loop(promising, gather, (everyone, distinct, 0))[0][leader]
+    return loop(promising, gather, (everyone, distinct, xp.zeros((), int)))[0][leader]
 
 
-def _is_level(land: Landscape, ends: Extrema, others: Array, mask: Array) -> Bool[Array, " n"]:
+def _is_flat(land: Landscape, ends: Extrema, others: Array, mask: Array) -> Bool[Array, " n"]:
     """Whether the height stays the same all the way from each end to another point."""
-    xp, chord = namespace(mask), others - ends.points
+    xp, chord = namespace(mask), land.domain.chord(ends.points, others)
     share = xp.clip(PROBE_SPACING / xp.maximum(length(chord), PROBE_SPACING), *PROBE_SHARES)
 
     def probe(state: tuple[Array, Array]) -> tuple[Array, Array]:
@@ -104,14 +93,14 @@ def identify(
     blank = xp.zeros(0, ends.dtype)
     known = known or Extrema(ends[:0], blank, blank, valid[:0])
     k = len(known.valid)
-    leader = group(*concatenate((known.points, known.valid), (ends, valid)))[k:]
+    leader = same_place(*concatenate((known.points, known.valid), (ends, valid)))[k:]
     rows, real = select(valid & (leader == k + xp.arange(len(ends))))
-    polished = follow(land.precise(), start_flows(take(ends, rows)), real, polish=True)
+    polished = follow(land.for_polishing(), start_flows(take(ends, rows)), real, polish=True)
     new = Extrema(polished.position, polished.height, polished.error, polished.converged)
 
     # Polishing can bring together what a rough field kept apart.
     both = concatenate(known, new)
-    same = same_extremum(land.precise(), both)
+    same = same_extremum(land.for_polishing(), both)
     same = xp.where(xp.arange(len(same)) < k, xp.arange(len(same)), same)
     row = scatter(xp.arange(k + len(ends)), k + rows, k + xp.arange(len(rows)))[leader]
     ids = xp.where(valid & take(both.valid, row), take(same, row), -1) if len(same) else row * 0 - 1

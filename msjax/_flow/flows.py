@@ -8,25 +8,18 @@ from jaxtyping import Bool, Float, Int
 
 from .._arrays import progress
 from .._arrays.entry import entry
+from .._arrays.loops import search
 from .._arrays.memory import check_memory
-from .._arrays.namespace import (
-    Array,
-    constant,
-    for_call,
-    namespace,
-    search,
-    take,
-    unsort,
-)
+from .._arrays.namespace import Array, constant, for_call, namespace
 from .._arrays.order import spatial_order
 from .._arrays.pytree import static
+from .._arrays.rows import take, unsort
 from .._fields.field import Field, as_field
 from .._inputs.arguments import as_choice, as_count, as_queries
-from .._inputs.checks import Columns
+from .._inputs.types import Columns
 from .._summaries import Result, Table
-from .._sums.gaussian_sum import Accuracy
 from .curves import for_curves, trace_curves
-from .extrema import identify
+from .extrema import Extrema, identify
 from .implicit import differentiable
 from .landscape import Landscape, landscape
 from .loop import follow, start_flows
@@ -74,10 +67,10 @@ def flow(f: Field, points: Any, *, direction: str = "ascent", bounds: Any = None
     """
     land, starts = _prepare(f, points, direction, bounds)
     with progress.reporting("flow"):
-        ends, heights, converged, steps = search(_destinations, land, starts)
-    warn_unless(converged)
-    ends, heights = differentiable(land, ends, heights)
-    return Flow(f.frame.to_data(ends), f.value(land.sign * heights), converged, steps, f.columns)
+        ends, steps = search(_destinations, land, starts)
+    warn_unless(ends.valid)
+    z, heights = differentiable(land, ends.points, ends.heights)
+    return Flow(f.frame.to_data(z), land.value(heights), ends.valid, steps, f.columns)
 
 
 @entry()
@@ -113,23 +106,24 @@ def warn_unless(converged: Bool[Array, " m"]) -> None:
 
 
 def _prepare(f: Field, points: Any, direction: str, bounds: Any) -> tuple[Landscape, Array]:
-    sign = 1 if as_choice(direction, "direction", ("ascent", "descent")) == "ascent" else -1
-    land = landscape(as_field(f), bounds, sign)
+    ascent = as_choice(direction, "direction", ("ascent", "descent")) == "ascent"
+    land = landscape(as_field(f), bounds)
     x = as_queries(points, f.dimension, f.columns)[0]
-    land = for_call(land, x)
-    return land, land.enter(x)
+    land = for_call(land if ascent else land.reversed(), x)
+    return land, land.domain.enter(x)
 
 
-def _destinations(land: Landscape, starts: Array) -> tuple[Array, Array, Array, Array]:
+def _destinations(land: Landscape, starts: Array) -> tuple[Extrema, Int[Array, " m"]]:
+    """Each start's end, which is valid if it arrived, and its steps."""
     xp = namespace(starts)
     order = spatial_order(starts)
-    rough = land.tuned(STEPS_PER_FLOW * len(starts), Accuracy.FLOW)
+    rough = land.for_ends(STEPS_PER_FLOW * len(starts))
     flows = follow(rough, start_flows(take(starts, order)), xp.ones(len(starts), bool))
     extrema, ids = identify(land, None, flows.position, flows.converged)
     found, arrived = take(extrema, ids), ids >= 0
     ends = xp.where(arrived[:, None], found.points, flows.position)
     heights = xp.where(arrived, found.heights, flows.height)
-    return unsort((ends, heights, arrived, flows.steps), order)
+    return unsort((Extrema(ends, heights, found.errors, arrived), flows.steps), order)
 
 
 def _curves(land: Landscape, starts: Array, count: int) -> tuple[Array, Array]:

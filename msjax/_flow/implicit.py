@@ -7,10 +7,12 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float
 
+from .._arrays.algebra import matmul
+from .._arrays.autodiff import map_plainly
 from .._arrays.entry import entry
-from .._arrays.namespace import Array, compiled, constant, epsilon, matmul, namespace
-from .._fields.field import map_plainly
-from .landscape import Landscape, pressed_faces, touching_distance
+from .._arrays.namespace import Array, compiled, constant, epsilon, namespace
+from .domain import pressed_faces, touching_distance
+from .landscape import Landscape
 
 
 def differentiable(
@@ -40,14 +42,14 @@ def _stepped(land: Landscape, moved: Landscape, points: Array) -> tuple[Array, A
     """One Newton step toward the critical points of `moved`, which has their first derivative."""
 
     def one(z: Array) -> tuple[Array, Array]:
-        at_lower, at_upper = (room < touching_distance() for room in land.room(z))
+        at_lower, at_upper = (room < touching_distance() for room in land.domain.to_walls(z))
         normals, gradient = constant((land.field.frame.normals, jax.grad(_height)(z, land)))
         columns = gradient[:, None], jnp.zeros(1), at_lower[:, None], at_upper[:, None]
         pressed = pressed_faces(normals, *columns)[0][:, 0]
 
         def residual(z: Array, land: Landscape) -> Array:
             """The gradient along the free directions, and the distance from the holding faces."""
-            normals, (below, above) = land.field.frame.normals, land.room(z)
+            normals, (below, above) = land.field.frame.normals, land.domain.to_walls(z)
             gradient = jax.grad(_height)(z, land)
             if normals is not None:  # Entry j is along every face but those of column j.
                 gradient = matmul(jnp.linalg.inv(normals).T, gradient)
@@ -63,4 +65,4 @@ def _stepped(land: Landscape, moved: Landscape, points: Array) -> tuple[Array, A
 
 
 def _height(z: Float[Array, " d"], land: Landscape) -> Float[Array, ""]:
-    return land.sign * land.field.height(z)
+    return land.direction * land.field.height(z)

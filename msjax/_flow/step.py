@@ -17,23 +17,37 @@ from jaxtyping import Bool, Float, Int
 
 from .._arrays.eigen import eigenvectors, row_products
 from .._arrays.keys import generic_directions
-from .._arrays.namespace import Array, epsilon
-from .landscape import pressed_faces, touching_distance
+from .._arrays.namespace import Array, Scalar, epsilon
+from .domain import pressed_faces, touching_distance
+from .goals import Aim, Goal, aimed
 
 ERROR_ALONG = 0.02  # An error along the path only changes the timing, and may always be this large.
 FAR = 8.0  # The error allowed across the path grows with the reach; past this, also along it.
 WORST = 4.0  # A step whose correction is this many times too large is taken back.
 SAFETY = 0.9  # Of the radius that would just meet the error, so that few steps are taken back.
 LOG_TIMES = (-20.0, 20.0)  # The range of log τ, with the largest derivative scaled to 1.
-BISECTIONS = 14
+BISECTIONS = 14  # They find τ to a quarter of a per cent.
 
 
 class Settings(NamedTuple):
-    sign: float  # Climb this times the field.
+    direction: float  # Climb this times the field.
     error: float  # The correction to aim for, across the path.
-    any_index: bool  # Whether a search is for the nearest critical point, and not for a pass.
-    decays: bool  # Whether the field is made of Gaussians, whose log has a curvature of 1.
+    goal: int
+    tail_curvature: float
     normals: Float[Array, "d d"] | None
+
+
+class Place(NamedTuple):
+    """What is known at each point: parts of its jet, and its distances to the walls."""
+
+    gradient: Float[Array, "d m"]
+    curvature: Float[Array, "d d m"]
+    noise: Float[Array, " m"]
+    reach: Float[Array, " m"]
+    width: Float[Array, " m"]
+    below: Float[Array, "d m"]
+    above: Float[Array, "d m"]
+    tolerance: Float[Array, " m"]  # A flow arrives once all that is left of it is shorter.
 
 
 class Memory(NamedTuple):
@@ -44,7 +58,7 @@ class Memory(NamedTuple):
     rate: Float[Array, " m"]  # 1/τ for that step, or 0 if there is nothing to check.
     radius: Float[Array, " m"]
     longest: Float[Array, " m"]  # A limit on the radius.
-    across: Float[Array, "d m"]  # In a search for a pass, the way across it. Otherwise 0.
+    across: Float[Array, "d m"]  # In a search for a saddle, the way across it. Otherwise 0.
 
 
 class Step(NamedTuple):
@@ -55,99 +69,138 @@ class Step(NamedTuple):
     rising: Int[Array, " m"]  # The number of free directions of positive curvature.
 
 
-def step(
-    settings: Settings,
-    gradient: Float[Array, "d m"],
-    curvature: Float[Array, "d d m"],
-    noise: Float[Array, " m"],
-    reach: Float[Array, " m"],
-    width: Float[Array, " m"],
-    below: Float[Array, "d m"],
-    above: Float[Array, "d m"],
-    tolerance: Float[Array, " m"],
-    memory: Memory,
-) -> Step:
-    """A flow arrives once all that is left of it is shorter than `tolerance`."""
-    sign, error, any_index, decays, normals = settings
-    size = jnp.maximum(
-        jnp.maximum(abs(gradient).max(0), abs(curvature).max((0, 1))), np.finfo(noise.dtype).tiny
-    )
-    gradient, curvature = sign * gradient / size, sign * curvature / size
-    noise = noise / size
-    touch = touching_distance()
-    at_lower, at_upper = below < touch, above < touch
-    pressed, free = pressed_faces(normals, gradient, noise, at_lower, at_upper)
-    rates, axes = _eigenvectors(curvature, free, pressed, normals)
-    facing = axes if normals is None else (normals[:, :, None, None] * axes).sum(1)
-    outward = at_upper.astype(noise.dtype) - at_lower
-    searching = _length(memory.across) > 0
+class _Model(NamedTuple):
+    """The climbed field at each point, scaled to a size of 1, in the directions left free."""
 
-    def unheld(vectors: Array) -> Array:
-        return vectors * ~pressed if normals is None else _out_of(free, vectors)
+    size: Float[Array, " m"]
+    gradient: Float[Array, "d m"]
+    curvature: Float[Array, "d d m"]
+    noise: Float[Array, " m"]
+    rates: Float[Array, "d m"]
+    axes: Float[Array, "d d m"]
+    outward: Float[Array, "d m"]  # ±1 on a face.
+    pressed: Bool[Array, "d m"]
+    free: Float[Array, "d d m"] | None  # The projector, if faces are slanted.
 
-    # Judge the last step, and put it right.
-    surprise = _into(axes, unheld(gradient - memory.expected / size))
-    damping = jnp.maximum(3 * memory.rate / size + jnp.maximum(-rates, 0), rates)
-    checked = (memory.rate > 0) & ~searching & (abs(surprise) > noise)
-    correction = jnp.where(checked, surprise / jnp.maximum(damping, 1e-30), 0)
-    came = _into(axes, memory.last)
-    aside = _aside(correction, came)
-    # In the tails, flows have fanned out, and few are left near a boundary.
-    fanned = jnp.clip(decays * reach / width, 1, FAR)
-    allowed = jnp.minimum(error * fanned, jnp.maximum(error, ERROR_ALONG))
-    excess = jnp.maximum(aside / allowed, _length(correction) / jnp.maximum(ERROR_ALONG, error))
-    excess = excess / jnp.maximum(width, reach / FAR)
-    accepted = ~(excess > WORST)
-    radius = jnp.minimum(_next_radius(memory, excess, error), jnp.minimum(reach, memory.longest))
+    def unheld(self, vectors: Array) -> Array:
+        return vectors * ~self.pressed if self.free is None else _out_of(self.free, vectors)
 
-    pull = _into(axes, unheld(gradient)) + rates * correction
-    rising = rates > 50 * noise + 8 * epsilon()
-    aimed, turned, across = _turn_for_pass(pull, rates, axes, rising, memory.across)
-    pull = jnp.where(any_index, jnp.where(rates > 0, -pull, pull), aimed)
-    turned = jnp.where(any_index, -abs(rates), turned)
-    # Rounding must not move a point, except to tip it off a saddle, always the same way.
-    lean = _into(axes, generic_directions(len(pull), 1) - 4 * outward)
-    least = jnp.maximum(noise, epsilon() * rates)
-    tip = jnp.where(rising & (turned > 0), jnp.where(lean < 0, -least, least), 0)
-    pull = jnp.where(abs(pull) > noise, pull, tip)
+
+class _Verdict(NamedTuple):
+    """On the last step. The vectors are in the eigenvectors' coordinates."""
+
+    came: Float[Array, "d m"]
+    correction: Float[Array, "d m"]
+    accepted: Bool[Array, " m"]
+    radius: Float[Array, " m"]
+
+
+def step(settings: Settings, here: Place, memory: Memory) -> Step:
+    model = _linearised(settings, here)
+    came, correction, accepted, radius = _judged(settings, here, model, memory)
+    rising = model.rates > 50 * model.noise + 8 * epsilon()
+    pull = _into(model.axes, model.unheld(model.gradient)) + model.rates * correction
+    aim = aimed(settings.goal, Aim(pull, model.rates, _into(model.axes, memory.across)), rising)
+    aim = _tipped(aim, model, rising)
 
     # A step that must be partly undone has crossed a ridge or a kink: close in on it.
-    overshot = (pull * came).sum(0) < 0
+    overshot = (aim.pull * came).sum(0) < 0
     radius = jnp.where(overshot, jnp.minimum(radius, _length(came) / 2), radius)
-    # Until a search sees its pass, it is a bisection, whose steps must not grow again.
-    blind = searching & ~rising.any(0)
-    longest = jnp.where(
-        blind & overshot, radius, jnp.where(searching & ~blind, np.inf, memory.longest)
-    )
+    # Until a search sees its saddle, it is a bisection, whose steps must not grow again.
+    limit = jnp.where(rising.any(0), np.inf, jnp.where(overshot, radius, memory.longest))
+    longest = jnp.where(settings.goal == Goal.EXTREMUM.value, memory.longest, limit)
 
-    shifted = _out_of(facing, correction)
-    room = jnp.maximum(below + shifted, 0), jnp.maximum(above - shifted, 0)
-    # Going a little too far, and being clipped, is how a point lands exactly on a face.
-    slack = 2 * jnp.minimum(error, ERROR_ALONG) if normals is None else error / 4
-    time = _longest_time(pull, turned, decays / size / width**2, width, radius, facing, room, slack)
-    stride = _travel(pull, turned, time)
-    remaining = _length(_travel(pull, turned, np.exp(LOG_TIMES[1]))) + _length(correction)
-
-    move = _out_of(axes, correction + stride)
-    inside = jnp.clip(move, -below, above) if normals is None else move
-    last = inside - _out_of(axes, correction)
-    expected = size * unheld(gradient + _out_of(curvature, inside))
-    if normals is None:
-        move = move + 2 * touch * outward * pressed
+    time = _longest_time(settings, here, model, aim, correction, radius)
+    remaining = _length(_travel(aim, np.exp(LOG_TIMES[1]))) + _length(correction)
+    move = inside = _out_of(model.axes, correction + _travel(aim, time))
+    if settings.normals is None:
+        inside = jnp.clip(move, -here.below, here.above)
+        move = move + 2 * touching_distance() * model.outward * model.pressed
+    last = jnp.where(accepted, inside - _out_of(model.axes, correction), 0)
+    expected = model.size * model.unheld(model.gradient + _out_of(model.curvature, inside))
+    rate, across = accepted * model.size / time, _out_of(model.axes, aim.across)
     return Step(
         jnp.where(accepted, move, -memory.last),
-        Memory(
-            jnp.where(accepted, last, 0),
-            expected,
-            accepted * size / time,
-            radius,
-            longest,
-            across,
-        ),
-        accepted & (remaining < tolerance),
+        Memory(last, expected, rate, radius, longest, across),
+        accepted & (remaining < here.tolerance),
         accepted,
         rising.sum(0),
     )
+
+
+def _linearised(settings: Settings, here: Place) -> _Model:
+    size = jnp.maximum(abs(here.gradient).max(0), abs(here.curvature).max((0, 1)))
+    size = jnp.maximum(size, np.finfo(size.dtype).tiny)
+    gradient, curvature = (settings.direction * a / size for a in here[:2])
+    noise, touching = here.noise / size, [a < touching_distance() for a in (here.below, here.above)]
+    pressed, free = pressed_faces(settings.normals, gradient, noise, *touching)
+    if upright := settings.normals is None:
+        within = curvature * (~pressed * ~pressed[:, None])
+    else:
+        within = jnp.einsum("ijm,jkm,klm->ilm", free, curvature, free, precision="highest")
+    # The directions that are held get a rate of -1, and so stay put.
+    eigen = eigenvectors(within + free - np.eye(len(free))[..., None])
+    outward = touching[1].astype(size.dtype) - touching[0]
+    return _Model(
+        size, gradient, curvature, noise, *eigen, outward, pressed, None if upright else free
+    )
+
+
+def _judged(settings: Settings, here: Place, model: _Model, memory: Memory) -> _Verdict:
+    """How far the gradient strayed from its prediction puts the last step right."""
+    error, rates, size = settings.error, model.rates, model.size
+    surprise = _into(model.axes, model.unheld(model.gradient - memory.expected / size))
+    damping = jnp.maximum(3 * memory.rate / size + jnp.maximum(-rates, 0), rates)
+    on_a_flow = (memory.rate > 0) & (settings.goal == Goal.EXTREMUM.value)
+    correction = jnp.where(
+        on_a_flow & (abs(surprise) > model.noise), surprise / jnp.maximum(damping, 1e-30), 0
+    )
+    came, along = _into(model.axes, memory.last), jnp.maximum(error, ERROR_ALONG)
+    # In the tails, flows have fanned out, and few are left near a boundary.
+    fanned = jnp.clip(settings.tail_curvature * here.reach / here.width, 1, FAR)
+    aside = _aside(correction, came) / jnp.minimum(error * fanned, along)
+    excess = jnp.maximum(aside, _length(correction) / along) / jnp.maximum(
+        here.width, here.reach / FAR
+    )
+    radius = jnp.minimum(
+        _next_radius(memory, excess, error), jnp.minimum(here.reach, memory.longest)
+    )
+    return _Verdict(came, correction, ~(excess > WORST), radius)
+
+
+def _tipped(aim: Aim, model: _Model, rising: Array) -> Aim:
+    """Rounding must not move a point, except to tip it off a saddle, always the same way."""
+    lean = _into(model.axes, generic_directions(len(rising), 1) - 4 * model.outward)
+    least = jnp.maximum(model.noise, epsilon() * model.rates)
+    tip = jnp.where(rising & (aim.rates > 0), jnp.where(lean < 0, -least, least), 0)
+    return aim._replace(pull=jnp.where(abs(aim.pull) > model.noise, aim.pull, tip))
+
+
+def _longest_time(
+    settings: Settings, here: Place, model: _Model, aim: Aim, correction: Array, radius: Array
+) -> Array:
+    """The longest that stays within the radius and the walls, by bisection of its log."""
+    normals, (start, stop) = settings.normals, LOG_TIMES
+    facing = model.axes if normals is None else (normals[:, :, None, None] * model.axes).sum(1)
+    shifted = _out_of(facing, correction)
+    below, above = jnp.maximum(here.below + shifted, 0), jnp.maximum(here.above - shifted, 0)
+    # Going a little too far, and being clipped, is how a point lands exactly on a face.
+    slack = 2 * jnp.minimum(settings.error, ERROR_ALONG) if normals is None else settings.error / 4
+    stiffness = 2 * jnp.maximum(
+        abs(aim.rates), settings.tail_curvature / model.size / here.width**2
+    )
+
+    def halve(i: Array, best: Array) -> Array:
+        trial = best + (stop - start) * jnp.exp2(-1.0 - i)
+        stride = _travel(aim, jnp.exp(trial))
+        length, offset = _length(stride), row_products(facing, stride[None])
+        beyond = jnp.maximum(-offset - below, offset - above).max(0)
+        fits = (length <= radius) & (beyond <= slack * length + touching_distance())
+        # A long step that changes the slope by half can hop an extremum, and look right by chance.
+        steady = (length <= here.width) | ((stride * (stiffness * stride - aim.pull)).sum(0) <= 0)
+        return jnp.where(fits & steady, trial, best)
+
+    return jnp.exp(lax.fori_loop(0, BISECTIONS, halve, jnp.full_like(radius, start)))
 
 
 def _length(vectors: Array) -> Array:
@@ -160,17 +213,6 @@ def _into(basis: Array, vectors: Array) -> Array:
 
 def _out_of(basis: Array, coordinates: Array) -> Array:
     return (basis * coordinates).sum(1)
-
-
-def _eigenvectors(
-    curvature: Array, free: Array, pressed: Array, normals: Array | None
-) -> tuple[Array, Array]:
-    """Those of the curvature within the free directions. The others get -1: they stay put."""
-    if normals is None:
-        within = curvature * (~pressed * ~pressed[:, None])
-    else:
-        within = jnp.einsum("ijm,jkm,klm->ilm", free, curvature, free, precision="highest")
-    return eigenvectors(within + free - np.eye(len(free))[..., None])
 
 
 def _aside(vectors: Array, way: Array) -> Array:
@@ -186,52 +228,8 @@ def _next_radius(memory: Memory, excess: Array, least: float) -> Array:
     return jnp.where(excess < 1, jnp.maximum(memory.radius, last * factor), shrunk)
 
 
-def _turn_for_pass(
-    pull: Array, rates: Array, axes: Array, rising: Array, across: Array
-) -> tuple[Array, Array, Array]:
-    """Go downhill across the pass and uphill along it, which makes a saddle attract.
-
-    The way across is the rising axis nearest to the last one. Where none rises, it is kept.
-    """
-    way = _into(axes, across)
-    match = jnp.where(rising, abs(way), 0)
-    chosen = (match == match.max(0)) & (match > 0.2)
-    way = jnp.where(chosen.any(0), chosen * jnp.sign(way), way)
-    way = way / jnp.maximum(_length(way), 1e-9)
-    return (
-        pull - 2 * way * (way * pull).sum(0),
-        jnp.where(chosen, -rates, rates),
-        _out_of(axes, way),
-    )
-
-
-def _travel(pull: Array, rates: Array, time: Array) -> Array:
+def _travel(aim: Aim, time: Scalar) -> Array:
     """The linearised flow, in the eigenvectors' coordinates."""
-    growth = jnp.minimum(rates * time, 40)
+    growth = jnp.minimum(aim.rates * time, 40)
     series = time * (1 + growth * (1 / 2 + growth / 6))
-    return pull * jnp.where(abs(growth) < 0.02, series, (jnp.exp(growth) - 1) / rates)
-
-
-def _longest_time(
-    pull: Array,
-    rates: Array,
-    unit_rate: Array,
-    width: Array,
-    radius: Array,
-    facing: Array,
-    room: tuple[Array, Array],
-    slack: Array,
-) -> Array:
-    (start, stop), stiffness = LOG_TIMES, 2 * jnp.maximum(abs(rates), unit_rate)
-
-    def halve(i: Array, best: Array) -> Array:
-        trial = best + (stop - start) * jnp.exp2(-1.0 - i)
-        stride = _travel(pull, rates, jnp.exp(trial))
-        length, offset = _length(stride), row_products(facing, stride[None])
-        beyond = jnp.maximum(-offset - room[0], offset - room[1]).max(0)
-        fits = (length <= radius) & (beyond <= slack * length + touching_distance())
-        # A long step that changes the slope by half can hop an extremum, and look right by chance.
-        steady = (length <= width) | ((stride * (stiffness * stride - pull)).sum(0) <= 0)
-        return jnp.where(fits & steady, trial, best)
-
-    return jnp.exp(lax.fori_loop(0, BISECTIONS, halve, jnp.full_like(radius, start)))
+    return aim.pull * jnp.where(abs(growth) < 0.02, series, (jnp.exp(growth) - 1) / aim.rates)

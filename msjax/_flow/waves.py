@@ -6,15 +6,17 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from .._arrays.namespace import Array, concatenate, namespace, repeat, scatter, select, take
+from .._arrays.loops import repeat
+from .._arrays.namespace import Array, Scalar, namespace
 from .._arrays.order import first_of_run
+from .._arrays.rows import concatenate, overwrite, select, take
 from . import trails
 from .extrema import Extrema, identify, same_extremum
 from .landscape import Landscape
 from .loop import follow, start_flows
 
 FIRST_WAVE = 512  # Flows. Fewer starts than twice this all flow to the end.
-WAVE_GROWTH = 5
+WAVE_GROWTH = 5  # Each wave costs a loop of calls, so there are few; four fifths go in the last.
 PERIOD = 4096  # Waves are drawn evenly from each run of this many starts.
 
 
@@ -24,53 +26,60 @@ class _Search(NamedTuple):
     trails: trails.Trails
 
 
+class Labelled(NamedTuple):
+    extrema: Extrema
+    labels: Int[Array, " n"]  # The row of each start's extremum, or -1.
+    flowed: Bool[Array, " n"]  # The first wave, the tails and the boundaries.
+
+
 def label_starts(
     rough: Landscape, starts: Float[Array, "n d"], known: Extrema | None = None
-) -> tuple[Extrema, Int[Array, " n"], Bool[Array, " n"]]:
-    """The extrema that starts in spatial order reach, the row of each one's or -1, and who flowed.
-
-    The starts leave in growing waves, so that most find the trails of earlier ones.
-    Those that still had to flow are the first wave, the tails and the boundaries.
-    """
+) -> Labelled:
+    """Starts in spatial order leave in growing waves, so that most find earlier ones' trails."""
     xp, n = namespace(starts), len(starts)
-    everyone, side = xp.arange(n), trails.cell_side(starts)
+    everyone, width = xp.arange(n), trails.bin_width(starts)
     first = first_of_run(starts)  # Equal starts flow once, so that no pile is split.
-    distinct, converging = first == everyone, rough.toward_mass > 0
+    distinct = first == everyone
     waves, count = (xp.zeros(n, np.int8), 1) if rough.exact else _waves(distinct)
 
     def wave(number: Array, state: _Search) -> _Search:
-        rows, real = select(distinct & (waves == number))
-        keys = trails.keys_at(take(starts, rows), side)
-        verdict = trails.verdicts(state.trails, converging)
-        adopted = trails.adopt(verdict, keys)
-        labels = scatter(state.labels, rows, adopted)
-
-        left, real = select(real & (adopted < 0))
-        rows = xp.where(real, take(rows, left), n)
-        # Nobody follows the last wave, which a direct call can tell.
-        size = 2 if xp is np and number == count - 1 else trails.LENGTH[converging]
-        flows = start_flows(take(starts, rows), trails.first_notes(take(keys, left), size))
-        watch = None if rough.exact else partial(trails.watch, verdict, side)
-        flows = follow(rough, flows, real, watch=watch)
-
-        # An end joins an extremum of an earlier wave, or stands for a new one.
-        reached = Extrema(flows.position, flows.height, flows.error, real)
-        ends = scatter(state.ends, rows, reached)
-        old, kept = select(labels == everyone)
-        members, valid = concatenate((old, kept), (rows, flows.converged))
-        same = same_extremum(rough, take(ends, members)._replace(valid=valid))
-        found = take(members, same)[len(old) :]
-        found = xp.where(flows.converged, found, flows.notes.adopted)
-        stamped = trails.stamp(state.trails, flows.notes.keys, found, real & (number < count - 1))
-        return _Search(scatter(labels, rows, found), ends, stamped)
+        return _wave(rough, starts, width, distinct & (waves == number), number == count - 1, state)
 
     heights = xp.zeros(n, starts.dtype), xp.zeros(n, starts.dtype)
     ends = Extrema(xp.zeros(starts.shape, starts.dtype), *heights, xp.zeros(n, bool))
     labels, ends, _ = repeat(count, wave, _Search(xp.full(n, -1), ends, trails.no_trails(starts)))
     rows, real = select(labels == everyone)
     extrema, ids = identify(rough, known, take(ends.points, rows), real)
-    ids = scatter(xp.full(n + 1, -1), rows, xp.where(real, ids, -1))
-    return extrema, ids[labels][first], ends.valid
+    ids = overwrite(xp.full(n + 1, -1), rows, xp.where(real, ids, -1))
+    return Labelled(extrema, ids[labels][first], ends.valid)
+
+
+def _wave(
+    rough: Landscape, starts: Array, width: Scalar, leaving: Array, last: Array, state: _Search
+) -> _Search:
+    xp, n, (rows, real) = namespace(starts), len(starts), select(leaving)
+    keys = trails.keys_at(take(starts, rows), width)
+    verdict = trails.verdicts(state.trails, rough.course.witnesses)
+    adopted = trails.adopt(verdict, keys)
+    labels = overwrite(state.labels, rows, adopted)
+
+    left, real = select(real & (adopted < 0))
+    rows = xp.where(real, take(rows, left), n)
+    # Nobody follows the last wave, which a direct call can tell.
+    size = 2 if xp is np and last else rough.course.trail
+    flows = start_flows(take(starts, rows), trails.first_notes(take(keys, left), size))
+    watch = None if rough.exact else partial(trails.watch, verdict, width)
+    flows = follow(rough, flows, real, watch=watch)
+
+    # An end joins an extremum of an earlier wave, or stands for a new one.
+    ends = overwrite(state.ends, rows, Extrema(flows.position, flows.height, flows.error, real))
+    old, kept = select(labels == xp.arange(n))
+    members, valid = concatenate((old, kept), (rows, flows.converged))
+    same = same_extremum(rough, take(ends, members)._replace(valid=valid))
+    found = xp.where(flows.converged, take(members, same)[len(old) :], flows.notes.adopted)
+    most = n // (WAVE_GROWTH - 1) + 8  # All waves before the last hold fewer flows.
+    stamped = trails.stamp(state.trails, flows.notes.keys, found, real & xp.logical_not(last), most)
+    return _Search(overwrite(labels, rows, found), ends, stamped)
 
 
 def _waves(distinct: Bool[Array, " n"]) -> tuple[Int[Array, " n"], Array]:

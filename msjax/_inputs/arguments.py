@@ -2,7 +2,7 @@
 
 import math
 import numbers
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -10,10 +10,19 @@ import numpy as np
 from jax.core import Tracer
 from jaxtyping import Bool, Float, Int, PRNGKeyArray
 
+from .._arrays.capacity import Capacity
 from .._arrays.errors import refuse_if
-from .._arrays.namespace import Array, concatenate, namespace
-from .checks import Columns, check_dimension, finite, require
-from .containers import Sample, as_numbers
+from .._arrays.namespace import Array, namespace
+from .._arrays.rows import concatenate
+from .checks import check_dimension, finite, require
+from .containers import as_numbers
+from .types import Columns
+
+
+class Sample(NamedTuple):
+    values: Float[Array, "n d"]
+    columns: Columns
+    parts: dict[str, slice]  # The rows that each argument gave.
 
 
 def as_sample(data: Any, name: str = "data", expected: Columns = None) -> Sample:
@@ -26,7 +35,7 @@ def as_sample(data: Any, name: str = "data", expected: Columns = None) -> Sample
         missing = "rows" if len(values) == 0 else "columns"
         raise ValueError(f"`{name}` has no {missing}. Pass at least one point.")
     check_dimension(values.shape[1], name)
-    return Sample(finite(values, name, columns), columns)
+    return Sample(finite(values, name, columns), columns, {name: slice(None)})
 
 
 def as_two_samples(x: Any, y: Any, least: int = 1) -> tuple[Sample, Bool[np.ndarray, " n"]]:
@@ -40,15 +49,9 @@ def as_two_samples(x: Any, y: Any, least: int = 1) -> tuple[Sample, Bool[np.ndar
     for name, sample in (("x", first), ("y", second)):
         if len(sample.values) < least:
             raise ValueError(f"`{name}` has too few rows to be split. Pass at least {least}.")
-    pooled = concatenate(first.values, second.values)
-    return Sample(pooled, first.columns or second.columns), np.arange(len(pooled)) < len(
-        first.values
-    )
-
-
-def whole(name: str) -> dict[str, slice]:
-    """The rows that each argument gave, for a sample that came as one."""
-    return {name: slice(None)}
+    pooled, n = concatenate(first.values, second.values), len(first.values)
+    parts = dict(x=slice(n), y=slice(n, None))
+    return Sample(pooled, first.columns or second.columns, parts), np.arange(len(pooled)) < n
 
 
 def as_queries(points: Any, d: int, expected: Columns, name: str = "points") -> tuple[Array, bool]:
@@ -95,7 +98,7 @@ def as_response(value: Any, n: int, name: str = "y", what: str = "response") -> 
 def as_labels(labels: Any, n: int, cells: Any) -> tuple[Int[Array, " n"], int]:
     """Each row's cell, or -1 for none, and the number of cells."""
     values = as_response(labels, n, "labels", "label")
-    cells = as_capacity(cells, "num_cells", isinstance(values, Tracer))
+    cells = as_capacity(cells, "num_cells", isinstance(values, Tracer)).rows
     whole = (values == values.round()) & (values >= -1)
     remedy = "Number the cells from 0, and give -1 to rows in none."
     values = require(values, whole, "labels", "is not a cell's number", remedy)
@@ -121,7 +124,7 @@ def as_lengths(value: Any, d: int, name: str) -> Float[Array, " d"]:
     if values.shape not in [(), (d,)]:
         raise ValueError(f"`{name}` has shape {values.shape}. Pass a number, or {d} of them.")
     values, remedy = finite(values, name, axis="column"), "Pass a number above 0."
-    return require(values, values > 0, name, "is too low", remedy, axis="column") * np.ones(d)
+    return require(values, values > 0, name, "is not positive", remedy, axis="column") * np.ones(d)
 
 
 def as_bandwidth(bandwidth: Any, d: int, columns: Columns) -> Array:
@@ -133,11 +136,9 @@ def as_bandwidth(bandwidth: Any, d: int, columns: Columns) -> Array:
             f"`bandwidth` has shape {values.shape}, but the data have {d} columns. "
             f"Pass a number, one for each column, a ({d}, {d}) covariance, or a rule's name."
         )
-    values = finite(values, "bandwidth", axis="column")
     if values.ndim < 2:
-        remedy = "Pass a positive bandwidth, or None to select one."
-        values = require(values, values > 0, "bandwidth", "is not positive", remedy, axis="column")
-        return values * xp.ones(d)
+        return as_lengths(values, d, "bandwidth")
+    values = finite(values, "bandwidth", axis="column")
     spread = xp.sqrt(xp.where(xp.diag(values) > 0, xp.diag(values), 1))
     correlation = values / spread / spread[:, None]
     least = xp.linalg.eigvalsh(correlation)[0]
@@ -163,9 +164,8 @@ def as_bounds(bounds: Any, d: int | None, columns: Columns = None) -> tuple[Arra
         )
     lower, upper = (finite(c, "bounds", axis="column") * np.ones(d) for c in corners)
     remedy = "Pass (lower, upper), in that order."
-    return require(
-        lower, lower <= upper, "bounds", "has lower > upper", remedy, axis="column"
-    ), upper
+    lower = require(lower, lower <= upper, "bounds", "has lower > upper", remedy, axis="column")
+    return lower, upper
 
 
 def as_number(value: Any, name: str, least: float = -np.inf, *, strictly: bool = False) -> Array:
@@ -180,7 +180,7 @@ def as_number(value: Any, name: str, least: float = -np.inf, *, strictly: bool =
     )
 
 
-def as_level(alpha: Any) -> Array:
+def as_alpha(alpha: Any) -> Array:
     alpha = as_number(alpha, "alpha", 0, strictly=True)
     return require(alpha, alpha < 1, "alpha", "is too high", "Pass a level between 0 and 1.")
 
@@ -204,13 +204,21 @@ def as_count(value: Any, name: str, least: int = 1) -> int:
     return int(value)
 
 
-def as_capacity(value: Any, name: str, traced: bool) -> int | None:
+def as_cluster_count(value: Any) -> Array | None:
+    """A whole number, or None for the automatic cut."""
+    if value is None or (isinstance(value, str) and as_choice(value, "n_clusters", ("auto",))):
+        return None
+    count = as_number(value, "n_clusters", 1)
+    return require(count, count == count.round(), "n_clusters", "is not whole", "Round it.")
+
+
+def as_capacity(value: Any, name: str, traced: bool) -> Capacity:
     if value is None and traced:
         raise ValueError(
             f"Under a JAX transformation a result needs a fixed shape. Pass `{name}`, the most "
             "rows that it may have; its count then says how many are real."
         )
-    return None if value is None else as_count(value, name)
+    return Capacity(None if value is None else as_count(value, name), name)
 
 
 def as_choice(value: Any, name: str, choices: tuple[str, ...]) -> str:

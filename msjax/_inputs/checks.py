@@ -9,11 +9,11 @@ from jaxtyping import Float
 
 from .._arrays.errors import refuse_if
 from .._arrays.namespace import Array, epsilon, float_type, namespace
+from .types import Columns
 
 MOST_COLUMNS = 256  # Every step takes the eigenvectors of a d × d Hessian.
 FARTHEST = 1e12  # Bandwidths from the centre. Past this, float64 itself blurs a kernel.
 COARSEST = 0.05  # Bandwidths or spreads. Points that are rounded by more have lost their shape.
-Columns = tuple[Any, ...] | None
 
 
 def check_aligned(**rows: Any) -> None:

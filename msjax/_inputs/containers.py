@@ -9,24 +9,24 @@ import jax.numpy as jnp
 import narwhals as nw
 import numpy as np
 from jax.core import Tracer
-from jaxtyping import Float
 
 from .._arrays.namespace import Array, float_type
-from .checks import Columns, require
+from .checks import require
+from .types import Columns
 
 
-class Sample(NamedTuple):
-    values: Float[Array, "n d"]
+class Numbers(NamedTuple):
+    values: Array
     columns: Columns
 
 
-def as_numbers(value: Any, name: str, expected: Columns = None) -> Sample:
+def as_numbers(value: Any, name: str, expected: Columns = None) -> Numbers:
     """Any array, list, frame or series as floats. Named columns are put in the `expected` order."""
     if any(isinstance(leaf, Tracer) for leaf in _leaves(value)):
         array = jnp.asarray(value)
         if jnp.iscomplexobj(array):
             raise TypeError(f"`{name}` is complex. Pass real numbers.")
-        return Sample(array.astype(float_type()), None)
+        return Numbers(array.astype(float_type()), None)
     if nw.dependencies.is_into_dataframe(value):
         return _from_frame(value, name, expected)
     if nw.dependencies.is_into_series(value):
@@ -34,7 +34,7 @@ def as_numbers(value: Any, name: str, expected: Columns = None) -> Sample:
         values = _from_series(series, name)
         if expected and labels is not None and set(labels) == set(expected):
             values = values[[list(labels).index(column) for column in expected]]
-        return Sample(values, None)
+        return Numbers(values, None)
     if remedy := _unreadable(value):
         raise TypeError(f"`{name}` is a {type(value).__name__}, not numbers. {remedy}")
     try:
@@ -56,7 +56,7 @@ def as_numbers(value: Any, name: str, expected: Columns = None) -> Sample:
     elif array.dtype.kind in "cmM" or array.dtype.names:
         raise TypeError(f"`{name}` has the type {array.dtype}. Convert it to real numbers first.")
     array = array.astype(np.float64, copy=False)
-    return Sample(
+    return Numbers(
         np.where(value.mask, np.nan, array) if np.ma.isMaskedArray(value) else array, None
     )
 
@@ -75,7 +75,7 @@ def _leaves(value: Any) -> list[Any]:
     return jax.tree.leaves(value) if isinstance(value, list | tuple) else [value]
 
 
-def _from_frame(native: Any, name: str, expected: Columns) -> Sample:
+def _from_frame(native: Any, name: str, expected: Columns) -> Numbers:
     try:
         frame = nw.from_native(native, eager_only=True)
     except nw.exceptions.DuplicateError as error:
@@ -88,7 +88,7 @@ def _from_frame(native: Any, name: str, expected: Columns) -> Sample:
         )
     columns = expected or columns
     values = [_from_series(frame.get_column(column), name) for column in columns]
-    return Sample(np.array(values).reshape(len(columns), len(frame)).T, columns)
+    return Numbers(np.array(values).reshape(len(columns), len(frame)).T, columns)
 
 
 def _from_series(series: Any, name: str) -> Array:

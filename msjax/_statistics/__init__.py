@@ -1,1 +1,1 @@
-"""The statistical methods that stand on the complex."""
+"""What stands on the complex: clustering, regression, signatures, tests and the bootstrap."""

@@ -6,22 +6,24 @@ import numpy as np
 from jaxtyping import Bool, Float, PRNGKeyArray
 
 from .._arrays import progress
+from .._arrays.algebra import length, matmul
 from .._arrays.entry import entry
-from .._arrays.keys import cell_keys, mix, representatives, scrambled, thinned
+from .._arrays.keys import bin_keys, mix, representatives, scrambled, thinned
 from .._arrays.memory import check_memory
-from .._arrays.namespace import Array, for_call, is_traced, length, matmul, unsort
-from .._inputs.arguments import as_count, as_key, as_level
+from .._arrays.namespace import Array, for_call, is_traced
+from .._arrays.neighbours import nearest, sites
+from .._arrays.rows import unsort
+from .._fields.copies import copies_of
+from .._inputs.arguments import as_alpha, as_count, as_key
 from .._summaries import Result, Table
-from .._topology.basins import nodes_reached
-from .._topology.boundary import boundary_samples
-from .._topology.neighbours import nearest, sites
+from .._topology.boundary import boundary_points
 from .clustering import Clustering
-from .resamples import Resamples, resample
+from .resamples import Resamples
 
-PROBES = 2048  # Rows at which the error in √p is taken.
+PROBES = 2048  # Rows at which the error in √p is taken. It is smooth over a bandwidth.
 PILOT = 32  # Resamples in which a point must keep its label to count as sure.
-SIDES = (1.0, 0.35)  # Bandwidths. A cell is sure if its row that is nearest to another cluster is.
-FLOWS_PER_ROOT = 8  # Times √n: the unsure rows that flow by themselves, if cells of rows allow it.
+WIDTHS = (1.0, 0.35)  # Bandwidths. A bin is sure if its row that is nearest to another cluster is.
+FLOWS_PER_ROOT = 8  # Times √n: the unsure rows that flow by themselves, if bins of rows allow it.
 RAYS, KEPT_RAYS = 48, 12  # Points of the boundary from which to look both ways, and the worst ways.
 FIRST_RUNGS = 0.03 * 3.0 ** np.arange(6)  # Bandwidths along a ray.
 RUNGS = 1.2 ** np.arange(-1, 8)  # Times the distance that the pilot resamples reached.
@@ -58,9 +60,8 @@ class Bootstrap(Result):
 
     def _tables(self) -> list[Table]:
         (modes,) = self.clustering._tables()
-        return [
-            modes._replace(title="Modes", columns=modes.columns | {"significant": self.significant})
-        ]
+        columns = modes.columns | {"significant": self.significant}
+        return [modes._replace(title="Modes", columns=columns)]
 
 
 @entry()
@@ -88,7 +89,7 @@ def bootstrap(
     if not isinstance(clustering, Clustering):
         kind = type(clustering).__name__
         raise TypeError(f"`clustering` is a {kind}. Pass the result of `mode_clustering`.")
-    sets, alpha, key = as_count(n_resamples, "n_resamples", 2), as_level(alpha), as_key(key)
+    sets, alpha, key = as_count(n_resamples, "n_resamples", 2), as_alpha(alpha), as_key(key)
     if is_traced(clustering, alpha, key) or np.ndim(clustering.labels) > 1:
         raise ValueError("`bootstrap` cannot be traced or batched. Call it on one finished result.")
     c = for_call(clustering)
@@ -96,15 +97,15 @@ def bootstrap(
     check_memory(2 * len(c.labels) * sets, "The resamples", "Lower `n_resamples`.")
     modes = density.frame.from_data(c.modes[:k])
     with progress.reporting("bootstrap"):
-        copies = resample(c._side("descending"), density, key, sets)
-        errors = copies.root_errors(np.concatenate([modes, thinned(copies.points, PROBES)]))
-        confidence = _confidence(copies, c.labels[density.order])
-        covariances = _covariances(copies, modes)
-        radius = _radius(copies, alpha) if k > 1 else np.float64(0)
+        resamples = Resamples(c._sides[0], copies := copies_of(density, key, sets))
+        errors = copies.root_errors(np.concatenate([modes, thinned(copies.sources.points, PROBES)]))
+        confidence = _confidence(resamples, c.labels[density.order])
+        covariances = _covariances(resamples, modes)
+        radius = _radius(resamples, alpha) if k > 1 else np.float64(0)
 
     band = np.quantile(errors.max(0).clip(0) - errors.min(0).clip(None, 0), 1 - alpha)
-    tops = c.log_densities[:k] - density.unit
-    drops = np.where(np.arange(k) > 0, np.exp(tops / 2) - np.exp(c._saddle_heights[:k] / 2), np.inf)
+    tops, saddles = resamples.side.heights[:k], resamples.side.saddle_heights[:k]
+    drops = np.where(np.arange(k) > 0, np.exp(tops / 2) - np.exp(saddles / 2), np.inf)
     to_data, unit = density.frame.displacement(np.eye(len(modes.T))), density.unit / 2
     return Bootstrap(
         clustering=clustering,
@@ -117,53 +118,55 @@ def bootstrap(
     )
 
 
-def _covariances(copies: Resamples, modes: Float[Array, "k d"]) -> Float[Array, "k d d"]:
-    ends = copies.ends(modes, np.arange(copies.sets))
-    kept = copies.labels(ends) == np.arange(len(modes))[:, None]
+def _covariances(resamples: Resamples, modes: Float[Array, "k d"]) -> Float[Array, "k d d"]:
+    ends = resamples.ends(modes, np.arange(resamples.sets))
+    kept = resamples.labels(ends) == np.arange(len(modes))[:, None]
     kept |= kept.sum(1, keepdims=True) < 2
     shares = kept[..., None] / kept.sum(1)[:, None, None]
     offsets = ends - (shares * ends).sum(1, keepdims=True)
     return matmul((kept[..., None] * offsets).mT, offsets) / (kept.sum(1) - 1)[:, None, None]
 
 
-def _confidence(copies: Resamples, labels: Array) -> Float[Array, " n"]:
-    """Whole cells are found sure in a few resamples. Only what is left flows in all of them."""
-    basins, members = copies.side.basins, np.arange(copies.sets)
+def _confidence(resamples: Resamples, labels: Array) -> Float[Array, " n"]:
+    """Whole bins are found sure in a few resamples. Only what is left flows in all of them."""
+    basins, members = resamples.side.basins, np.arange(resamples.sets)
     z, confidence = basins.starts, 1.0 * (labels >= 0)
     if labels.max() < 1:
         return confidence
     marks = basins.marks
-    other = nearest(sites(marks.points, copies.side.labels(marks.labels)), z, labels >= 0, labels)
+    other = nearest(
+        sites(marks.points, resamples.side.labels_of(marks.labels)), z, labels >= 0, labels
+    )
     rows = np.argsort(length(z - marks.points[other]), stable=True)
     rows, flipped = rows[labels[rows] >= 0], np.full(len(z), -1)
 
-    def leaders(rows: Array, side: float) -> Array:
-        keys = cell_keys(z[rows], side) ^ mix(labels[rows].astype(np.uint32))
+    def leaders(rows: Array, width: float) -> Array:
+        keys = bin_keys(z[rows], width) ^ mix(labels[rows].astype(np.uint32))
         return rows[representatives(keys, np.ones(len(rows), bool))]
 
     def doubtful(first: Array) -> Array:
         new = np.unique(first[flipped[first] < 0])
-        flipped[new] = copies.flips(z[new], labels[new], members[:PILOT]).sum(1)
+        flipped[new] = resamples.flips(z[new], labels[new], members[:PILOT]).sum(1)
         return flipped[first] > 0
 
-    for side in SIDES:
-        rows = rows[doubtful(leaders(rows, side))]
+    for width in WIDTHS:
+        rows = rows[doubtful(leaders(rows, width))]
     # Rows share an answer if they are far closer together than the unsure region is wide.
     rows = rows[scrambled(len(rows))]
-    choices = (leaders(rows, side) for side in np.geomspace(0.01, SIDES[-1], 12))
+    choices = (leaders(rows, width) for width in np.geomspace(0.01, WIDTHS[-1], 12))
     most = FLOWS_PER_ROOT * max(len(z), 10_000) ** 0.5
-    first = next((a for a in choices if (a == rows).sum() <= most), leaders(rows, SIDES[-1]))
+    first = next((a for a in choices if (a == rows).sum() <= most), leaders(rows, WIDTHS[-1]))
     unsure = np.unique(first[doubtful(first)])
-    flipped[unsure] += copies.flips(z[unsure], labels[unsure], members[PILOT:]).sum(1)
-    confidence[rows] = 1 - flipped[first] / copies.sets
+    flipped[unsure] += resamples.flips(z[unsure], labels[unsure], members[PILOT:]).sum(1)
+    confidence[rows] = 1 - flipped[first] / resamples.sets
     return confidence
 
 
-def _radius(copies: Resamples, alpha: Array) -> Float[Array, ""]:
+def _radius(resamples: Resamples, alpha: Array) -> Float[Array, ""]:
     """A resample's boundary has moved at least as far as any point whose label it changes."""
-    land, members = copies.side.basins.land, np.arange(copies.sets)
+    land, members = resamples.side.basins.land, np.arange(resamples.sets)
     planar = land.field.dimension <= 2
-    found = boundary_samples(copies.side, 256 if planar else RAYS, None)
+    found = boundary_points(resamples.side, 256 if planar else RAYS, None)
     if not len(found.points):
         return np.float64(np.inf)  # The clusters are too far apart for a boundary to be found.
     curve = sites(found.points, np.zeros(len(found.points), int))
@@ -173,10 +176,10 @@ def _radius(copies: Resamples, alpha: Array) -> Float[Array, ""]:
 
     def reach(rays: Array, rungs: Array, members: Array) -> Float[Array, "rays members"]:
         z = origins[rays, None] + rungs[:, None] * ways[rays, None]
-        z = land.clip(z.reshape(-1, z.shape[2]))
+        z = land.domain.clip(z.reshape(-1, z.shape[2]))
         distance = length(z - found.points[nearest(curve, z, np.ones(len(z), bool))])
-        labels = copies.side.labels(nodes_reached(copies.side.basins, z)[0])
-        flips = copies.flips(z, labels, members) & (labels >= 0)[:, None]
+        labels = resamples.side.reached(z)[0]
+        flips = resamples.flips(z, labels, members) & (labels >= 0)[:, None]
         return (flips * distance[:, None]).reshape(len(rays), len(rungs), -1).max(1)
 
     rough = reach(np.arange(len(ways)), FIRST_RUNGS, members[: PILOT // 2])

@@ -1,39 +1,31 @@
 """The density that `mode_clustering` chooses for itself."""
 
-import dataclasses
+from dataclasses import replace
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
 from jax.sharding import Mesh
 from jaxtyping import Bool, Float, Int
 
+from .._arrays.algebra import length, ratio
+from .._arrays.capacity import Capacity
 from .._arrays.errors import refuse_if
 from .._arrays.keys import mix
-from .._arrays.namespace import (
-    Array,
-    constant,
-    for_call,
-    length,
-    namespace,
-    ratio,
-    scatter,
-    search,
-    select,
-    take,
-)
+from .._arrays.loops import loop, search
+from .._arrays.namespace import Array, Count, constant, for_call, namespace
+from .._arrays.neighbours import nearest_few, sites
 from .._arrays.order import first_of_run
-from .._arrays.precise import about_middle
-from .._fields.density import Density, density_of
-from .._fields.ranges import ranges
-from .._fields.resolution import leading_axes, most_centres, resolution
+from .._arrays.rows import scatter, select, take, totals
+from .._fields.density import Density
+from .._fields.fine_bandwidth import fine_bandwidth, leading_axes, most_centres
+from .._fields.placing import centred, placed_at
 from .._fields.survey import MOST_ROWS, Texture, distinct_rows, lightest
 from .._flow.landscape import landscape
-from .._inputs.arguments import as_weights, whole
-from .._inputs.containers import Sample
+from .._inputs.arguments import Sample, as_lengths, as_weights
+from .._inputs.types import Data, Method
 from .._topology.basins import Basins
-from .._topology.neighbours import nearest_few, sites
 from .tree import Tree, basins_of, grow
 
 NEIGHBOURS = 5  # A kernel is widened until it covers about so many other observations.
@@ -42,25 +34,24 @@ WIDEST = 16.0  # Bandwidths. A row that lies farther out stays apart, and costs 
 SCOUTS = 768  # Rows of a draw that shows which others are remote.
 REMOTE = 512  # The most remote rows all keep their kernels, so that no small far group is lost.
 NARROWER, MOST_TRIES = 0.7, 8  # Each try halves the rows under a kernel in the plane.
-DRAWN, KEPT, LEFT_OUT = 0, 1, -1
+DRAWN, KEPT, LEFT_OUT = 0, 1, -1  # The roles of rows. The search for neighbours ignores group -1.
 
 
 def default_density(
-    sample: Sample, weights: Array, method: str, mesh: Mesh | None
+    sample: Sample, weights: Data | None, method: Method, mesh: Mesh | None
 ) -> tuple[Density, Texture]:
-    n, d = sample.values.shape
-    shares = as_weights(weights, n)
-    values = about_middle(sample.values, shares)[1]
-    spans = ranges(values, shares)
-    bandwidth, texture = resolution(values, shares, spans)
+    (n, d), shares = sample.values.shape, as_weights(weights, len(sample.values))
+    origin, values, spans = centred(sample, shares)
+    bandwidth, texture = fine_bandwidth(values, shares, spans)
     axes = leading_axes((values - spans.median) / bandwidth, shares)
-    density = density_of(sample, bandwidth, weights, whole("data"), method, mesh, axes, spans)
+    placing = placed_at(origin, spans, as_lengths(bandwidth, d, "bandwidth"), axes)
+    density = Density.of(sample, shares, placing, method, mesh).normalised()
     if most_centres(n, d) >= n > MOST_ROWS:
         return density, texture  # Its kernels are well filled, and one width allows a grid.
 
     density, texture = for_call((density, texture))
     xp, z, first = namespace(density.points), density.points, first_of_run(density.points)
-    merged = scatter(xp.zeros(n), first, density.weights, "add")
+    merged = totals(first, density.weights, n)
     roles, chances = xp.where(merged > 0, DRAWN, LEFT_OUT), xp.ones(n)
     if (most := most_centres(n, d)) < n:
         chances = xp.clip(most * merged / merged.sum(), 1e-30, 1)
@@ -76,35 +67,36 @@ def default_density(
     return density.widened(widths[first], m, ((roles != LEFT_OUT) / chances)[first]), texture
 
 
+class _Attempt(NamedTuple):
+    tries: Count
+    basins: Basins[Density]
+    tree: Tree
+
+
 def with_enough_modes(
-    density: Density, texture: Texture, wanted: Array, capacity: int | None
-) -> tuple[Basins, Tree]:
+    density: Density, texture: Texture, wanted: Array, capacity: Capacity
+) -> tuple[Basins[Density], Tree]:
     """The basins and their tree, of the density or else of the first narrower one that will do."""
 
-    def run(density: Density, texture: Texture, wanted: Array) -> tuple[Array, Basins, Tree]:
-        def attempt(tries: Array) -> tuple[Array, Basins, Tree]:
+    def run(density: Density, texture: Texture, wanted: Array) -> _Attempt:
+        def attempt(tries: Count) -> _Attempt:
             basins = basins_of(density.narrowed(NARROWER**tries), capacity)
-            return tries + 1, basins, grow(basins, texture)
+            return _Attempt(tries + 1, basins, grow(basins, texture))
 
-        def too_few(state: tuple[Array, Basins, Tree]) -> Array:
-            tries, _, tree = state
-            return (tries == 0) | (tree.leaf_count < wanted) & (tries < MOST_TRIES)
+        def too_few(last: _Attempt) -> Array:
+            return (last.tree.leaf_count < wanted) & (last.tries < MOST_TRIES) | (last.tries == 0)
 
-        if namespace(wanted) is jnp:  # From a blank start, an attempt is compiled only once.
-            blank = jax.tree.map(jnp.zeros_like, jax.eval_shape(attempt, 0))
-            return lax.while_loop(too_few, lambda state: attempt(state[0]), blank)
-        state = attempt(0)
-        while too_few(state):
-            state = attempt(state[0])
-        return state
+        if namespace(wanted) is np:
+            first = attempt(0)
+        else:  # From a blank start, an attempt is compiled only once.
+            first = jax.tree.map(jnp.zeros_like, jax.eval_shape(attempt, 0))
+        return loop(too_few, lambda last: attempt(last.tries), first)
 
     n = len(density.weights)
     message = f"`n_clusters` is too high: {n:,} rows make at most {n:,} clusters. Ask for fewer."
-    wanted = refuse_if(wanted, wanted > n, message)
-    tries, basins, tree = search(run, density, texture, wanted)
+    tries, basins, tree = search(run, density, texture, refuse_if(wanted, wanted > n, message))
     if namespace(tries) is not np:  # Derivatives do not pass through a search.
-        land = landscape(density.narrowed(NARROWER ** (tries - 1)), None, 1)
-        basins = dataclasses.replace(basins, land=land)
+        basins = replace(basins, land=landscape(density.narrowed(NARROWER ** (tries - 1))))
     return basins, tree
 
 
@@ -113,9 +105,11 @@ def _roles(
 ) -> Int[Array, " n"]:
     """Which rows are centres: a draw by weight, in no order of theirs, and remote ones."""
     xp, n = namespace(chances), len(chances)
-    rows, real, _ = distinct_rows(density.points, density.weights, keys)
+    rows, masses = distinct_rows(density.points, density.weights, keys)
     lots = mix(np.arange(1, len(rows) + 1, dtype=np.uint32)) / 2**32
-    lots = scatter(xp.full(n, np.inf), take(first_of_run(density.points), rows), lots, where=real)
+    lots = scatter(
+        xp.full(n, np.inf), take(first_of_run(density.points), rows), lots, where=masses > 0
+    )
     turns = lots / chances * (most / SCOUTS)
 
     def seen_by(scouts: Bool[Array, " n"]) -> Float[Array, " n"]:

@@ -5,13 +5,15 @@ from typing import Any
 from jaxtyping import Float, PRNGKeyArray
 
 from .._arrays import progress
+from .._arrays.draws import deal
 from .._arrays.entry import entry
 from .._arrays.keys import scrambled
 from .._arrays.namespace import Array, constant, for_call, namespace
 from .._arrays.precise import about_middle
 from .._inputs.arguments import as_count, as_key, as_two_samples
 from .._summaries import Result, Table
-from .permutations import deal, energies, tail_shares
+from .._sums.energies import energies
+from .evidence import tail_shares
 
 
 class EnergyTest(Result):
@@ -49,13 +51,10 @@ def energy_test(x: Any, y: Any, *, key: PRNGKeyArray, n_permutations: int = 999)
         2.0
     """
     count = as_count(n_permutations, "n_permutations")
-    (pooled, _), in_x = as_two_samples(x, y)
-    key = as_key(key)
-    pooled, in_x = for_call((about_middle(pooled, key)[1], in_x), key)
+    (sample, in_x), key = as_two_samples(x, y), as_key(key)
+    pooled, in_x = for_call((about_middle(sample.values, key)[1], in_x), key)
     xp, order = namespace(pooled), scrambled(len(pooled))  # Mixed, the true sums round no worse.
     with progress.reporting("energy_test"):
         deals = deal(key, in_x[order], xp.zeros(len(order), int), 1, count)
         (distances,) = energies(deals, pooled[order])
-    return EnergyTest(
-        xp.maximum(distances[0], 0), tail_shares(*constant((distances, distances[0])))
-    )
+    return EnergyTest(xp.maximum(distances[0], 0), tail_shares(constant(distances)))

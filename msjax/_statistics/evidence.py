@@ -3,14 +3,15 @@
 import numpy as np
 from jaxtyping import Float, Int
 
+from .._arrays.algebra import length, matmul, ratio, root
+from .._arrays.draws import Deals, contrast
 from .._arrays.groups import grouped
-from .._arrays.namespace import Array, length, matmul, namespace, ratio, root, take
-from .._sums.blocks import scan
-from .permutations import Deals
+from .._arrays.loops import sum_over
+from .._arrays.namespace import Array, epsilon, namespace
+from .._arrays.rows import take
 
-FARTHEST = (
-    3.0  # Spreads from a cell's centre. Rows beyond are drawn in, so that none decides alone.
-)
+FARTHEST = 3.0  # Spreads from a cell's centre. Rows beyond are drawn in, so none decides alone.
+TIE = 200  # Roundings of a typical statistic, within which two count as equal.
 MOST_FOR_ORIENTATION = 6  # Columns. With more, its many products would see little.
 ROUNDING = 1e-4  # A statistic that varies by less than this share of itself does not vary.
 
@@ -20,8 +21,8 @@ def features(z: Float[Array, "n d"], labels: Int[Array, " n"], k: int) -> list[A
     xp, d, groups = namespace(z), z.shape[1], grouped(labels, k)
 
     def mean(values: Array) -> Array:
-        totals = groups.total(groups.gather(values).sum(1))
-        return take(ratio(totals.T, groups.sizes).T, labels)
+        sums = groups.total(groups.gather(values).sum(1))
+        return take(ratio(sums.T, groups.sizes).T, labels)
 
     offsets = z - mean(z)
     radius = length(offsets)
@@ -46,14 +47,14 @@ def moment_evidence(deals: Deals, parts: list[Array], labels: Array, k: int) -> 
     """For each part, the surprise at how its sum in each cell differs between the samples."""
     xp, values = namespace(labels), namespace(labels).concatenate(parts, axis=1)
 
-    def add(total: Array, rows: Array, strata: Array, in_x: Array) -> tuple[Array, None]:
-        contrast = deals.contrast(strata, in_x)
+    def sums(rows: Array, *tile: Array) -> Array:
+        weights = contrast(*tile)
         member = labels[rows] == xp.arange(k)[:, None, None]
-        spread = (member * values[rows].T).astype(contrast.dtype).reshape(-1, len(rows))
-        return total + matmul(spread, contrast).reshape(total.shape), None
+        spread = (member * values[rows].T).astype(weights.dtype).reshape(-1, len(rows))
+        return matmul(spread, weights).reshape(zeros.shape)
 
     zeros = xp.zeros((k, values.shape[1], deals.in_x.shape[2]))
-    squares = scan(add, zeros, deals.rows, deals.strata, deals.in_x)[0] ** 2
+    squares = sum_over(sums, zeros, deals.rows, deals.strata, deals.in_x, deals.shares) ** 2
     edges = np.cumsum([0, *(part.shape[1] for part in parts)])
     # Where a sum is the same in every deal, rounding alone is left.
     floors = [(ROUNDING * abs(part).max()) ** 2 for part in parts]
@@ -89,3 +90,15 @@ def combined(surprises: list[Array]) -> Array:
     stacked = xp.concatenate(surprises)
     top = stacked.max(0)
     return top + xp.log(xp.exp(stacked - top).sum(0))
+
+
+def tail_shares(
+    statistics: Float[Array, "*k deals"], null: Array | None = None
+) -> Float[Array, "*k"]:
+    """The share of the deals, the true one among them, whose `null` is at least the true statistic.
+
+    By default the null is the statistic itself.
+    """
+    observed, null = statistics[..., 0], statistics if null is None else null
+    typical = namespace(null).median(abs(null), axis=-1) + abs(observed)
+    return (null >= (observed - TIE * epsilon() * typical)[..., None]).mean(-1)

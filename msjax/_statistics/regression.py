@@ -1,28 +1,35 @@
 """Morse-Smale regression: a plane in each cell of a pilot estimate."""
 
+from collections.abc import Hashable
+from functools import partial
 from typing import Any
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from .._arrays import progress
+from .._arrays.capacity import Capacity
 from .._arrays.entry import entry
-from .._arrays.namespace import Array, constant, for_call, is_traced, namespace, search, take
+from .._arrays.loops import search
+from .._arrays.namespace import Array, Scalar, constant, for_call, is_traced, namespace
+from .._arrays.neighbours import nearest, sites
 from .._arrays.precise import Precise, about_middle, precise
 from .._arrays.pytree import static
+from .._arrays.rows import take
 from .._fields.bandwidth import by_rule, rule_factor
 from .._fields.field import Field, as_field
 from .._fields.ranges import ranges, tamed, wild_rows
-from .._fields.regression import KernelRegression, kernel_regression
+from .._fields.regression import kernel_regression
 from .._flow.flows import warn_unless
-from .._flow.landscape import Effort
+from .._flow.landscape import Effort, landscape
 from .._inputs.arguments import as_number, as_queries, as_response, as_sample, as_weights
 from .._inputs.checks import FARTHEST, check_aligned
+from .._inputs.types import Data
 from .._summaries import Result, Table
 from .._topology.basins import Basins
-from .._topology.complex import MorseSmale, capacities, find_sides, merged_complex
-from .._topology.neighbours import nearest, sites
-from .least_squares import CellFit, fitted
+from .._topology.complex import Capacities, MorseSmale, capacities, merged_complex, raw_sides
+from .._topology.simplification import Thresholds
+from .cell_fit import CellFit, fitted
 from .validation import choose
 
 # The factor on the "cv" bandwidth in 1, 2, ... dimensions. In few, more cells predict better. In
@@ -37,11 +44,8 @@ class MorseSmaleRegression(Result):
     """The result of `morse_smale_regression`.
 
     Attributes:
-        labels: each row's cell.
-        intercepts, slopes: each cell's plane.
         fit: the whole `CellFit`, with standard errors and R².
         complex: the pilot's complex, on the rows of x.
-        pilot: the field that the cells come from.
         persistence, ridge: as given or chosen. A persistence of 2 stands for one plane.
         y: the responses.
         response: their name, if they came as a named series, and otherwise `"y"`.
@@ -49,25 +53,29 @@ class MorseSmaleRegression(Result):
 
     complex: MorseSmale
     fit: CellFit
-    persistence: Float[Array, ""]
-    ridge: Float[Array, ""]
+    persistence: Scalar
+    ridge: Scalar
     y: Float[Array, " n"]
-    response: Any = static()
+    response: Hashable = static()
 
     @property
     def pilot(self) -> Field:
+        """The field that the cells come from."""
         return self.complex.field
 
     @property
     def labels(self) -> Int[Array, " n"]:
+        """Each row's cell."""
         return self.complex.labels
 
     @property
     def intercepts(self) -> Float[Array, " k"]:
+        """y ≈ intercept + slopes · x in each cell."""
         return self.fit.intercepts
 
     @property
     def slopes(self) -> Float[Array, "k d"]:
+        """The gradient of each cell's plane."""
         return self.fit.slopes
 
     def predict(self, x: Any) -> Float[Array, " m"]:
@@ -83,7 +91,7 @@ class MorseSmaleRegression(Result):
 
 
 @entry()
-def piecewise(ms: MorseSmale, fit: CellFit, points: Any, name: str) -> Float[Array, " m"]:
+def piecewise(ms: MorseSmale, fit: CellFit, points: Data, name: str) -> Float[Array, " m"]:
     x, _ = as_queries(points, ms.field.dimension, fit.columns, name)
     return for_call(fit, x)._heights(x, ms.predict(x))
 
@@ -138,7 +146,7 @@ def morse_smale_regression(
     persistence = None if persistence is None else as_number(persistence, "persistence", 0)
     ridge = None if ridge is None else as_number(ridge, "ridge", 0)
     check_aligned(x=x, y=y, weights=weights)
-    values, columns = as_sample(x, "x")
+    values, columns, _ = as_sample(x, "x")
     response = getattr(y, "name", None) or "y"
     y, weights = as_response(y, len(values)), as_weights(weights, len(values))
     if (persistence is None or ridge is None) and namespace(values, y, weights) is np:
@@ -156,18 +164,19 @@ def morse_smale_regression(
     pilot, points, responses, weights, persistence, ridge = for_call(given)
 
     with progress.reporting("morse_smale_regression"):
-        sides = find_sides(pilot, None, points, limits[0], effort)
+        raw = raw_sides(landscape(pilot, None, effort), points, limits.extrema)
         if persistence is None or ridge is None:
             rows = points, responses, weights
-            persistence, ridge = search(_chosen, sides, *rows, persistence, ridge)
-    ms = merged_complex(sides, points, persistence, np.float64(1), limits)
+            persistence, ridge = search(_chosen, raw, *rows, persistence, ridge)
+    ms = merged_complex(raw, points, Thresholds(persistence, 1.0), limits)
     warn_unless(ms.converged)
     fit = fitted(points, responses, ms.labels, max(len(ms.cells), 1), weights, ridge, columns)
-    fit = fit._padded(ms.count)
-    return MorseSmaleRegression(ms, fit, persistence, ridge, responses.whole, response)
+    return MorseSmaleRegression(
+        ms, fit._padded(ms.count), persistence, ridge, responses.whole, response
+    )
 
 
-def _wild(x: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Bool[np.ndarray, " n"]:
+def _wild(x: Array, y: Array, weights: Array) -> Bool[Array, " n"]:
     """Rows that would each decide a plane, by their place or by their response."""
     spans, real = ranges(x, weights), weights > 0
     z = np.clip((x - spans.median) / by_rule("gradient", x, weights, spans), -FARTHEST, FARTHEST)
@@ -190,34 +199,30 @@ def _pilot_bandwidth(x: Array, y: Array, weights: Array) -> Float[Array, " d"]:
 
 
 def _chosen(
-    sides: tuple[Basins, ...],
+    raw: list[Basins],
     points: Precise,
     responses: Precise,
     weights: Array,
-    persistence: Array,
-    ridge: Array,
-) -> tuple[Array, ...]:
+    persistence: Array | None,
+    ridge: Array | None,
+) -> tuple[Scalar, Scalar]:
     x, y = points.whole, responses.whole
     if namespace(x) is not np:
         raise ValueError(
             "Cross-validation cannot run under `jit` or `vmap`. Pass `persistence` and `ridge`, "
             "for example those that a direct call chose."
         )
-
-    def unmerged(sides: tuple[Basins, ...]) -> MorseSmale:
-        return merged_complex(sides, points, np.float64(0), np.float64(1), (None, None))
-
-    whole = unmerged(sides)
-    pilot: Any = whole.field
-    saw_y = isinstance(whole.field, KernelRegression) and pilot.points.shape == x.shape
-    saw_y = saw_y and np.allclose(pilot.frame.from_data(take(x, pilot.order)), pilot.points)
-    sizes = whole.simplify(persistence or 0).sizes
+    unmerged = partial(
+        merged_complex, x=points, thresholds=Thresholds(0.0, 1.0), limits=Capacities()
+    )
+    whole = unmerged(raw)
+    sizes = whole.simplify(0 if persistence is None else persistence).sizes
     cramped = sizes[sizes < ROOMY * (x.shape[1] + 1)].sum() > len(x) / 2
 
     def complex_from(kept: Array) -> MorseSmale:
-        if not (saw_y and (persistence is None or cramped)):
+        pilot = whole.field.refitted(x, kept) if persistence is None or cramped else whole.field
+        if pilot is whole.field:
             return whole
-        refitted = pilot.reweighted(pilot.weights * (take(kept, pilot.order) > 0))
-        return unmerged(find_sides(refitted, None, points, None, Effort.DRAFT))
+        return unmerged(raw_sides(landscape(pilot, None, Effort.DRAFT), points, Capacity()))
 
-    return tuple(map(np.float64, choose(whole, complex_from, y, weights, persistence, ridge)))
+    return choose(whole, complex_from, y, weights, persistence, ridge)

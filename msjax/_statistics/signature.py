@@ -5,16 +5,18 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float, Int
 
+from .._arrays.algebra import length
 from .._arrays.entry import entry
 from .._arrays.errors import refuse_derivatives_if
-from .._arrays.namespace import Array, concatenate, constant, for_call, length, namespace
+from .._arrays.namespace import Array, constant, for_call, namespace
 from .._arrays.precise import precise
 from .._arrays.pytree import static
+from .._arrays.rows import concatenate
 from .._arrays.scaling import in_the_plane
-from .._fields.field import Field, derivatives
+from .._fields.field import Field
 from .._summaries import Result, Table
 from .._topology.complex import MorseSmale, morse_smale
-from .least_squares import CellFit, fitted
+from .cell_fit import CellFit, fitted
 from .regression import piecewise
 
 MOVING_BOUNDARIES = (
@@ -62,6 +64,7 @@ class Signature(Result):
 
     @property
     def slopes(self) -> Float[Array, "k d"]:
+        """The gradient of each cell's plane."""
         return self.fit.slopes
 
     def approximation(self, points: Any) -> Float[Array, " m"]:
@@ -108,20 +111,18 @@ def signature(
 def summarised(ms: MorseSmale, integral: bool) -> tuple[Signature, Float[Array, " n"]]:
     """The signature of a complex, and f at its points."""
     ms = for_call(ms)
-    xp, land, f = namespace(ms.labels), ms._side("descending").basins.land, ms.field
-    z, k = land.enter(ms._points), max(len(ms.cells), 1)
-    values, weights = derivatives(f, z, 0), xp.ones(len(z))
+    xp, land, f = namespace(ms.labels), ms._sides[0].basins.land, ms.field
+    z, k = land.domain.enter(ms._points), max(len(ms.cells), 1)
+    values, weights = f.derivative(z, 0), xp.ones(len(z))
     rows = f.frame.position(z), precise(values), ms.labels
-    fit = fitted(*rows, k, weights, np.float64(0), f.columns)
-    sides = (land.upper - land.lower) * (f.frame.scale if f.frame.axes is None else f.frame.length)
-    nodes = f.frame.isometric(concatenate(*ms._extrema))
-    counts = (ms.maxima, ms.max_count), (ms.minima, ms.min_count)
-    real = xp.concatenate([xp.arange(len(rows)) < count for rows, count in counts])
+    fit = fitted(*rows, k, weights, 0.0, f.columns)
+    nodes = f.frame.isometric(concatenate(*(side.positions for side in ms._sides)))
+    real = xp.concatenate([xp.arange(len(side.values)) < side.count for side in ms._sides])
     return Signature(
         complex=ms,
         _fit=fit._padded(ms.count),
         _integral=integral,
-        volumes=ms.sizes / ms.sizes.sum() * xp.where(sides > 0, sides, 1).prod(),
+        volumes=ms.sizes / ms.sizes.sum() * land.domain.volume,
         positions=in_the_plane(nodes, 1.0 * real) * real[:, None],
         edges=xp.where(ms.cells < 0, -1, ms.cells + np.array([0, len(ms.maxima)])),
     ), values

@@ -1,19 +1,25 @@
 """The tree in which a density's basins merge, how strong each merge is, and where to cut it."""
 
-from typing import Any, NamedTuple, cast
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int
 
-from .._arrays.namespace import Array, namespace, running_maximum, scatter, select, take
+from .._arrays.capacity import Capacity
+from .._arrays.errors import refuse_if
+from .._arrays.loops import search
+from .._arrays.namespace import Array, Count, namespace
+from .._arrays.rows import renumbering, running_maximum, select, take, totals
 from .._fields.density import Density
 from .._fields.survey import Texture, survey, texture
 from .._flow.landscape import landscape
 from .._summaries import Result, Table
-from .._topology.basins import Basins, find_basins, renumbering
+from .._topology.basins import Basins, find_basins
 from .._topology.dendrogram import dendrogram
 from .._topology.merging import Edges, always, merge, to_higher
-from .._topology.survivors import distinct_basins
+from .._topology.side import Side, survivors
+from .._topology.simplification import distinct_basins
 
 # Scores are about standard errors. These were set on samples with and without groups, so that
 # those without are split in under 2% of runs, and a thin ring in about 10%.
@@ -41,10 +47,24 @@ class Tree(NamedTuple):
     def leaf_count(self) -> Int[Array, ""]:
         return self.edges.valid.sum() + 1
 
-    def owners(self, clusters: Array) -> Int[Array, " nodes"]:
+    def cut(
+        self, basins: Basins[Density], count: Array | None, capacity: Capacity
+    ) -> Side[Density]:
+        """So many clusters, or with None, the natural number."""
+        side = survivors(basins, search(Tree.owners, self, count), capacity)
+        if count is None:
+            return side
+        most = f"at most {self.leaf_count:,}" if namespace(self.tops) is np else "fewer"
+        problem = f"`n_clusters` is too high: this density has modes for {most} clusters."
+        message = f"{problem} Ask for fewer, or pass a smaller bandwidth."
+        labels = refuse_if(side.label_of_node, count > self.leaf_count, message)
+        return replace(side, label_of_node=labels)
+
+    def owners(self, count: Array | None) -> Int[Array, " nodes"]:
         """The highest node of each node's cluster, once the strongest merges are undone."""
         leaves = namespace(self.tops).arange(len(self.tops))
-        kept = self.edges._replace(valid=self.edges.valid & (leaves >= clusters - 1))
+        undone = (self.natural_count() if count is None else count) - 1
+        kept = self.edges._replace(valid=self.edges.valid & (leaves >= undone))
         return take(self.tops, take(merge(kept, leaves, always).owner, self.leaf_of_node[:-1]))
 
     def natural_count(self) -> Int[Array, ""]:
@@ -62,20 +82,20 @@ class Tree(NamedTuple):
         return xp.maximum(xp.where(real.any(), widest, 1), xp.where(certain, number, 1).max())
 
 
-def basins_of(density: Density, capacity: int | None) -> Basins:
+def basins_of(density: Density, capacity: Capacity) -> Basins[Density]:
     """The basins of a density's own rows."""
-    land = landscape(density, None, 1)
-    starts = land.clip(density.points)  # A row of weight 0 may lie outside the box.
+    land = landscape(density)
+    starts = land.domain.clip(density.points)  # A row of weight 0 may lie outside the box.
     return find_basins((land,), starts, density.weights, density.order, capacity)[0]
 
 
-def grow(basins: Basins, grain: Texture | None) -> Tree:
-    density = cast(Density, basins.land.field)
+def grow(basins: Basins[Density], grain: Texture | None) -> Tree:
+    density = basins.land.field
     grain = grain or texture(survey(density.points, density.weights, density.points[:, 0]))
     xp, nodes, passes = namespace(basins.labels), basins.nodes, basins.passes
     owner = distinct_basins(basins)
     exits = merge(basins.edges, owner, to_higher).exits
-    tops, real = select((owner == xp.arange(len(owner))) & (basins.weights > 0), basins.room)
+    tops, real = select((owner == xp.arange(len(owner))) & (basins.weights > 0), basins.most_nodes)
     leaf_of_node = renumbering(tops, real, len(owner))[xp.append(owner, -1)]
 
     # Each leaf but the first ends at a pass, and passes go from the highest.
@@ -109,13 +129,12 @@ def _above(
     xp, k, tree = namespace(saddles), len(saddles), dendrogram(edges)
     counted = (leaves >= 0) & (weights > 0)
     saddles = xp.where(edges.valid, saddles, -np.inf)
-    levels = xp.concatenate([xp.full(k, np.inf), saddles, xp.full(1, -np.inf)])
-    entries = tree.climb(xp.maximum(leaves, 0), levels, heights)
+    floors = xp.concatenate([xp.full(k, np.inf), saddles, xp.full(1, -np.inf)])
+    entries = tree.climb(xp.maximum(leaves, 0), floors, heights)
     base = xp.where(counted, heights, np.inf).min()  # So that no root overflows.
     parts = weights, weights * xp.exp((base - xp.where(counted, heights, base)) / 2)
     sizes, roots = (
-        tree.totals(scatter(xp.zeros(2 * k + 1), entries, part, "add", counted))[tree.children]
-        for part in parts
+        tree.totals(totals(entries, part, 2 * k + 1, counted))[tree.children] for part in parts
     )
     strengths = sizes - roots * xp.exp(xp.minimum(saddles - base, 160) / 2)[:, None]
     weaker = xp.where(strengths[:, 0] < strengths[:, 1], *sizes.T)
@@ -139,7 +158,7 @@ class MergeTree(Result):
     leaves: Int[Array, " n"]
     strengths: Float[Array, " merges"]
     scores: Float[Array, " merges"]
-    count: Any
+    count: Count
 
     def _tables(self) -> list[Table]:
         xp, merges = namespace(self.strengths), self.count - 1

@@ -1,39 +1,35 @@
 """Whether two samples differ, and in which cells."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
-import numpy as np
-from jaxtyping import Bool, Float, Int, PRNGKeyArray
+from jaxtyping import Float, Int, PRNGKeyArray
 
 from .._arrays import progress
+from .._arrays.algebra import ratio
+from .._arrays.capacity import Capacity
+from .._arrays.draws import deal
 from .._arrays.entry import entry
-from .._arrays.namespace import (
-    Array,
-    constant,
-    for_call,
-    is_traced,
-    namespace,
-    scatter,
-    take,
-    unsort,
-)
+from .._arrays.namespace import Array, Count, constant, for_call, is_traced, namespace
 from .._arrays.pytree import static
+from .._arrays.rows import take, totals, unsort
 from .._fields.density import Density, density_of
 from .._fields.ranges import tamed
 from .._flow.flows import warn_unless
-from .._flow.landscape import Effort
+from .._flow.landscape import landscape
 from .._inputs.arguments import as_capacity, as_choice, as_count, as_key, as_two_samples
+from .._inputs.types import Columns
 from .._summaries import Result, Table
-from .._topology.complex import capacities, find_sides, merged_complex
-from .clustering import Merging, clustered
-from .evidence import combined, features, moment_evidence, surprise
-from .permutations import deal, energies, tail_shares
+from .._sums.energies import energies
+from .._topology.complex import Capacities, merged_complex, raw_sides
+from .._topology.simplification import Thresholds, simplified
+from .evidence import combined, features, moment_evidence, surprise, tail_shares
+from .tree import basins_of
 
 # The global energy distance weighs this much for each cell, beside 1 for each statistic of a cell,
 # so that it keeps about 40% of the say however many cells there are.
 ENERGY_WEIGHT = 2.5
-SPLIT_PERSISTENCE = 0.005
+SPLIT_THRESHOLDS = Thresholds(0.005, 1.0)  # As in a signature, so that ripples make no cells.
 DEALS_PER_CELL = 100  # With fewer, Bonferroni's correction could leave no way to reject.
 
 
@@ -61,9 +57,9 @@ class TwoSampleTest(Result):
     shape_p_values: Float[Array, " k"]
     x_sizes: Int[Array, " k"]
     y_sizes: Int[Array, " k"]
-    count: Any
+    count: Count
     _centres: Float[Array, "k d"]
-    _columns: Any = static()
+    _columns: Columns = static()
 
     def _heading(self) -> list[str]:
         return [f"Two-sample test, p = {self.p_value:.3g}"]
@@ -71,9 +67,8 @@ class TwoSampleTest(Result):
     def _tables(self) -> list[Table]:
         columns = dict(x_size=self.x_sizes, y_size=self.y_sizes, p_value=self.cell_p_values)
         columns |= dict(mass_p=self.mass_p_values, shape_p=self.shape_p_values)
-        return [
-            Table("Cells, with their centres", self.count, columns, self._centres, self._columns)
-        ]
+        title = "Cells, with their centres"
+        return [Table(title, self.count, columns, self._centres, self._columns)]
 
 
 @entry()
@@ -117,69 +112,74 @@ def two_sample_test(
     split = as_choice(procedure, "procedure", ("pooled", "split")) == "split"
     count, key = as_count(n_permutations, "n_permutations"), as_key(key)
     pooled, in_x = as_two_samples(x, y, least=1 + split)
-    n = int(in_x.sum())
-    density = density_of(pooled, bandwidth, None, dict(x=slice(n), y=slice(n, None)))
+    density = density_of(pooled, bandwidth)
     capacity = as_capacity(max_cells, "max_cells", is_traced(density, key))
-    density, in_x = for_call((density, in_x), key)
+    density, in_x = constant(for_call((density, take(in_x, density.order)), key))
     with progress.reporting("two_sample_test"):
-        run = _split if split else _pooled
-        labels, cells, k, p_value, *each = run(constant(density), in_x, count, key, capacity)
+        found = (_split if split else _pooled)(density, in_x, count, key, capacity)
+    labels, k = unsort(found.labels, density.order), len(found.cell_p)
     warn_unless(labels >= 0)
 
-    xp = namespace(labels)
-    sizes = [scatter(xp.zeros(k, int), a, 1, "add", a >= 0) for a in (labels[:n], labels[n:])]
-    totals = scatter(xp.zeros((k, density.dimension)), labels, pooled.values, "add", labels >= 0)
-    centres = totals / xp.maximum(sizes[0] + sizes[1], 1)[:, None]
-    parts = p_value, labels[:n], labels[n:], *each, *sizes, cells, constant(centres)
-    return TwoSampleTest(*parts, pooled.columns)  # pyright: ignore[reportCallIssue]
+    x_labels, y_labels = (labels[rows] for rows in pooled.parts.values())
+    sizes = totals(x_labels, 1, k), totals(y_labels, 1, k)
+    centres = constant(ratio(totals(labels, pooled.values, k), (sizes[0] + sizes[1])[:, None]))
+    p_values = found.cell_p, found.mass_p, found.shape_p
+    return TwoSampleTest(
+        found.p, x_labels, y_labels, *p_values, *sizes, found.cells, centres, pooled.columns
+    )
+
+
+class _Findings(NamedTuple):
+    labels: Int[Array, " n"]  # In the order of the density's points, as `in_x` is.
+    cells: Count
+    p: Float[Array, ""]
+    cell_p: Float[Array, " k"]
+    mass_p: Float[Array, " k"]
+    shape_p: Float[Array, " k"]
 
 
 def _pooled(
-    density: Density, in_x: Bool[Array, " n"], count: int, key: PRNGKeyArray, capacity: int | None
-) -> tuple[Any, ...]:
+    density: Density, in_x: Array, count: int, key: PRNGKeyArray, capacity: Capacity
+) -> _Findings:
     """Cells that ignore the samples stay the same under every permutation."""
-    clusters = clustered(density, Merging(by_tree=False), None, capacity, "max_cells")
-    xp, k, z = namespace(in_x), len(clusters.sizes), tamed(density.points, density.weights)
-    labels, in_x = take((clusters.labels, in_x), density.order)
-    described, keys = features(z, labels, k), jax.random.split(key)
+    (side,) = simplified([basins_of(density, capacity)], Thresholds(0.0, None), capacity)
+    xp, k, z = namespace(in_x), len(side.values), tamed(density.points, density.weights)
+    labels, keys = take(side.labels, density.order), jax.random.split(key)
+    described = features(z, labels, k)
 
     deals = deal(keys[0], in_x, xp.zeros(len(z), int), 1, count)
     mass, *moments = moment_evidence(deals, described, labels, k)
-    overall = surprise(energies(deals, z)) + xp.log(ENERGY_WEIGHT * xp.maximum(clusters.count, 1))
-    evidence = combined([overall, mass, *moments])
-    mass_p = tail_shares(mass.max(0), mass[:, 0])
+    overall = surprise(energies(deals, z)) + xp.log(ENERGY_WEIGHT * xp.maximum(side.count, 1))
+    p, mass_p = tail_shares(combined([overall, mass, *moments])), tail_shares(mass, mass.max(0))
 
     # Dealt within cells, a difference in mass cannot pass for one in shape.
     deals = deal(keys[1], in_x, labels, k, count)
     parts = [surprise(energies(deals, z)), *moment_evidence(deals, described, labels, k)[1:]]
     shape = combined([part[None] for part in parts])
-    shape_p = tail_shares(shape.max(0), shape[:, 0])
+    shape_p = tail_shares(shape, shape.max(0))
     cell_p = xp.minimum(1, 2 * xp.minimum(mass_p, shape_p))
-    p_value = tail_shares(evidence, evidence[0])
-    return clusters.labels, clusters.count, k, p_value, cell_p, mass_p, shape_p
+    return _Findings(labels, side.count, p, cell_p, mass_p, shape_p)
 
 
 def _split(
-    density: Density, in_x: Bool[Array, " n"], count: int, key: PRNGKeyArray, capacity: int | None
-) -> tuple[Any, ...]:
+    density: Density, in_x: Array, count: int, key: PRNGKeyArray, capacity: Capacity
+) -> _Findings:
     xp, z, keys = namespace(in_x), density.points, jax.random.split(key, 3)
-    in_x = in_x[density.order]
     turn = xp.asarray(jax.random.permutation(keys[0], len(z)))
     place = unsort(xp.where(in_x[turn], xp.cumsum(in_x[turn]), xp.cumsum(~in_x[turn])), turn)
     first = place % 2 == 0
     halves = [first & in_x, first & ~in_x]
     p, q = (density.reweighted(1.0 * half) * (len(z) / half.sum()) for half in halves)
 
-    x, limits = density.frame.position(z), capacities(capacity, capacity, len(z), False)
-    sides = find_sides(p - q, None, x, capacity, Effort.AUTO)
-    ms = merged_complex(sides, x, np.float64(SPLIT_PERSISTENCE), np.float64(1), limits)
+    x, limits = density.frame.position(z), Capacities(capacity, capacity)
+    ms = merged_complex(raw_sides(landscape(p - q), x, capacity), x, SPLIT_THRESHOLDS, limits)
     k, labels = len(ms.cells), xp.where(first, -1, ms.labels)
 
     deals = deal(keys[1], in_x, labels, k, max(count, DEALS_PER_CELL << (k - 1).bit_length()))
     distances = energies(deals, tamed(z, density.weights))
     tested = ((deals.x_sizes > 0) & (deals.x_sizes < deals.sizes)).sum()
-    shape_p = xp.minimum(1, xp.maximum(tested, 1) * tail_shares(distances, distances[:, 0]))
+    shape_p = xp.minimum(1, xp.maximum(tested, 1) * tail_shares(distances))
     deals = deal(keys[2], in_x, xp.where(first, -1, 0), 1, count)
     mass = moment_evidence(deals, [xp.ones((len(z), 1))], labels, k)[0]
-    mass_p = tail_shares(mass.max(0), mass[:, 0])
-    return unsort(ms.labels, density.order), ms.count, k, shape_p.min(), shape_p, mass_p, shape_p
+    mass_p = tail_shares(mass, mass.max(0))
+    return _Findings(ms.labels, ms.count, shape_p.min(), shape_p, mass_p, shape_p)

@@ -1,1 +1,1 @@
-"""Weighted sums of unit Gaussians, with their moments: by tiles, by grid, and the choice."""
+"""Sums over pairs. A Gaussian sum goes by tiles, by grid, or for many sets of weights."""

@@ -1,16 +1,21 @@
-"""The exact sum: one tile of queries against every tile of the sample that matters."""
+"""The exact sum: one tile of queries against every tile of sources that matters."""
 
+import math
 from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 
+from .._arrays.batches import map_rows
 from .._arrays.devices import max_over_sample, sum_over_sample
-from .._arrays.namespace import Array, epsilon
+from .._arrays.namespace import Array, epsilon, namespace
+from .._arrays.precise import Precise, split
+from .gaussian_sum import GaussianSum
 from .moments import LogSum, factors, from_moments
 from .pairs import Pairs, about_queries, largest_term, product
 from .skipping import bounds, crowding, screened
@@ -21,45 +26,46 @@ from .tiles import Tiles
 WIDEST = 48.0
 ROUGH = 3e-5  # A sum that may err by more than this takes wider tiles, by the root of the ratio.
 EXPONENT_RANGE = 55.0  # Sums scaled by a bound this loose still fit in float32.
-LARGEST_PASS = 2**28  # Numbers that one pass may hold in memory.
+LARGEST_ROUND = 2**28  # Numbers that one round may hold in memory: a gigabyte.
+MOMENTS_PER_TERM = 30  # So many moments of a pair cost as much as its exponential.
 
 
-@cache
-def tile_kernel(order: int) -> Callable[..., LogSum]:
-    """The kernel that gives a sum and its derivatives up to `order`."""
-    return partial(_log_sum, order)
+class ByTiles(GaussianSum):
+    def __call__(self, z: Float[Array, "m d"], mask: Bool[Array, " m"], derivatives: int) -> LogSum:
+        return self.of_sets(None, z, mask, derivatives)
+
+    def of_sets(
+        self, sets: Int[Array, " m"] | None, z: Array, mask: Array, derivatives: int
+    ) -> LogSum:
+        """If the tiles hold many sets of weights, each point reads its own."""
+        xp, rates, d = namespace(z, mask), self.tiles.tuning, z.shape[1]
+        error = max(self.accuracy.value / 10, 10 * epsilon())  # Of all skipped tiles together.
+        cutoff = xp.full(len(z), np.inf if self.every_pair else -math.log(error))
+        fewest = rates.queries * self.tiles.log_weights.shape[1] // rates.sources
+        work = self.size * (1 + len(factors(d, derivatives)[0]) / MOMENTS_PER_TERM)
+        return map_rows(
+            _log_sum,
+            self.tiles,
+            (split(z), cutoff, sets),
+            mask,
+            tile=min(max(fewest, 2 ** (rates.pairs // self.size).bit_length() // 2), rates.batch),
+            fixed=(derivatives,),
+            width=d**derivatives,
+            seconds_per_row=work / rates.pairs_per_second,
+            mesh=self.tiles.mesh,
+        )
 
 
 def _log_sum(
-    order: int,
-    tiles: Tiles,
-    high: Float[Array, "d m"],
-    low: Float[Array, "d m"],
-    cutoff: Float[Array, " m"],
-    members: Int[Array, " m"] | None,
+    derivatives: int, tiles: Tiles, queries: Precise, cutoff: Array, sets: Array | None
 ) -> LogSum:
     """Skips tiles that together add less than exp(-cutoff) of the sum to every query."""
-    (d, m), tuning = high.shape, tiles.tuning
-    group = max(1, min(tuning.group, LARGEST_PASS // (m * tiles.high.shape[2])))
-    most, floor = bounds(tiles, high)
-    if tiles.levels is not None:
-        most, floor = screened(tiles, high, most, floor, cutoff)
-
-    def log_weights(tile: Tiles) -> Array:
-        if tile.log_draws is None:
-            return tile.log_weights
-        return (
-            tile.log_weights[:, None] + tile.log_draws.at[members].get(mode="promise_in_bounds").T
-        )
-
-    def whole(tile: Tiles) -> Pairs:
-        sources = tile.high, tile.low
-        return Pairs(sources, (high, low), log_weights(tile), tile.responses, tile.precisions)
-
-    def centred(tile: Tiles) -> Pairs:
-        centre = tile.centre[:, None]
-        sources, queries = (tile.high - centre) + tile.low, (high - centre) + low
-        return Pairs((sources,), (queries,), log_weights(tile), tile.responses, tile.precisions)
+    (d, m), size = queries.high.shape, tiles.log_weights.shape[1]
+    group = max(1, min(tiles.tuning.group, LARGEST_ROUND // (m * size)))
+    whole, centred = partial(_pairs, queries, sets), partial(_centred_pairs, queries, sets)
+    most, floor = bounds(tiles, queries.high)
+    if tiles.at_origin is not None:
+        most, floor = screened(tiles, queries.high, most, floor, cutoff)
 
     def shares(floor: Array) -> Float[Array, "tiles m"]:
         """The log of the most that each tile adds, over the error allowed."""
@@ -79,16 +85,34 @@ def _log_sum(
     wanted = (shares(floor) + crowding(shares(floor), tiles.mesh)).max(1) > 0
     widest = WIDEST * jnp.maximum(1, jnp.exp(-cutoff.max() / 2) / ROUGH**0.5)
     wide = ((tiles.upper - tiles.lower).max(1) > widest) | (epsilon() * floor < -1).any()
-    channels, adaptive = (
-        1 + (tiles.responses is not None),
-        tiles.precisions is not None and order > 0,
+    adaptive = tiles.precisions is not None and derivatives > 0
+    shape = 1 + (tiles.responses is not None), len(factors(d, derivatives)[0]) + adaptive, m
+    form = partial(product, derivatives, floor)
+    sums = _fold(
+        tiles, wanted & ~wide, centred, form, jnp.add, group, jnp.zeros(shape, floor.dtype)
     )
-    sums = jnp.zeros((channels, len(factors(d, order)[0]) + adaptive, m), high.dtype)
-    form = partial(product, order, floor)
-    sums = _fold(tiles, wanted & ~wide, centred, form, jnp.add, group, sums)
-    form = partial(about_queries, order, floor)
+    form = partial(about_queries, derivatives, floor)
     sums = _fold(tiles, wanted & wide, whole, form, jnp.add, max(1, group // (4 * d)), sums)
     return from_moments(floor, sum_over_sample(sums, tiles.mesh), d, adaptive)
+
+
+def _pairs(queries: Precise, sets: Array | None, tile: Tiles) -> Pairs:
+    log_weights = tile.log_weights
+    if tile.log_draws is not None:
+        draws = jnp.asarray(tile.log_draws).at[sets].get(mode="promise_in_bounds")
+        log_weights = log_weights[:, None] + draws.T
+    return Pairs(tile.points, queries, log_weights, tile.responses, tile.precisions)
+
+
+def _centred_pairs(queries: Precise, sets: Array | None, tile: Tiles) -> Pairs:
+    sources, moved = ((x.high - tile.centre[:, None]) + x.low for x in (tile.points, queries))
+    return _pairs(queries, sets, tile)._replace(sources=sources, queries=moved)
+
+
+class _Load(NamedTuple):
+    done: Int[Array, ""]  # Tiles that were needed before these.
+    last: Int[Array, ""]  # The number of the latest.
+    pairs: Pairs
 
 
 def _fold(
@@ -96,7 +120,7 @@ def _fold(
     needed: Array,
     load: Callable[[Tiles], Pairs],
     function: Callable[[Pairs], Array],
-    combine: Array,
+    combine: jnp.ufunc,
     group: int,
     total: Array,
 ) -> Array:
@@ -109,18 +133,19 @@ def _fold(
         pairs = load(jax.tree.map(partial(pick, index=tile), tiles))
         return pairs._replace(log_weights=jnp.where(real, pairs.log_weights, -np.inf))
 
-    def fetch(at: Array, last: Array) -> tuple[Array, Array, Pairs]:
+    def fetch(at: Array, last: Array) -> _Load:
         if group == 1:  # Looking for the next is far cheaper than sorting all.
             tile = jnp.where(needed & (number > last), number, len(needed) - 1).min()
-            return at, tile, one(tile, at < stop)
+            return _Load(at, tile, one(tile, at < stop))
         places = at + np.arange(group)
-        return at, last, jax.vmap(one)(jnp.argsort(~needed)[places], places < stop)
+        return _Load(at, last, jax.vmap(one)(jnp.argsort(~needed)[places], places < stop))
 
     # Tiles are loaded a round ahead. Loaded in their own round, their slicing would be
     # fused into the loop over pairs, which then does not vectorise.
-    def round_(state: tuple[Array, ...]) -> tuple[Array, ...]:
-        at, last, pairs, total = state
+    def round_(state: tuple[_Load, Array]) -> tuple[_Load, Array]:
+        (at, last, pairs), total = state
         new = function(pairs) if group == 1 else combine.reduce(jax.vmap(function)(pairs), axis=0)
-        return *fetch(at + group, last), combine(total, new)
+        return fetch(at + group, last), combine(total, new)
 
-    return lax.while_loop(lambda s: s[0] < stop, round_, (*fetch(0 * stop, np.int32(-1)), total))[3]
+    start = fetch(0 * stop, np.array(-1, np.int32)), total
+    return lax.while_loop(lambda state: state[0].done < stop, round_, start)[1]

@@ -1,6 +1,6 @@
 """Bounds on what each tile adds to a sum, which say when it can be skipped."""
 
-from typing import Any
+from typing import cast
 
 import jax
 import jax.numpy as jnp
@@ -9,9 +9,12 @@ from jax import lax
 from jax.sharding import Mesh
 from jaxtyping import Float
 
+from .._arrays.algebra import matmul
 from .._arrays.devices import max_over_sample, sum_over_sample
-from .._arrays.namespace import Array, epsilon, matmul, select
-from .pairs import sum_of_squares
+from .._arrays.distances import squared_gaps
+from .._arrays.namespace import Array, epsilon
+from .._arrays.rows import select
+from .sources import log_kernel
 from .tiles import Tiles
 
 LARGEST_SHARE = 0.1  # Of the error allowed, for one tile that is skipped.
@@ -19,26 +22,14 @@ LARGEST_SHARE = 0.1  # Of the error allowed, for one tile that is skipped.
 FULLEST = 0.1
 
 
-def squared_gaps(
-    lower: Array, upper: Array, queries: Array, slack: Array
-) -> Float[Array, "tiles m"]:
-    """From each query, give or take its slack, to each box."""
-
-    def gap(j: Any) -> Array:
-        outside = jnp.maximum(lower[:, j, None] - queries[j], queries[j] - upper[:, j, None])
-        return jnp.maximum(outside - slack[j], 0)
-
-    return sum_of_squares(gap, len(queries))
-
-
 def bounds(tiles: Tiles, queries: Float[Array, "d m"]) -> tuple[Array, Array]:
     """The log of the most that each tile adds to each query, and of the least that one does."""
     slack = 2 * epsilon() * abs(queries)
-    widest, narrowest = tiles.precision_range.T[..., None] / 2
-    most = tiles.log_mass[:, None] - widest * squared_gaps(tiles.lower, tiles.upper, queries, slack)
+    (widest, narrowest), log_mass = tiles.precision_range.T[..., None], tiles.log_mass[:, None]
+    most = log_kernel(squared_gaps(tiles.lower, tiles.upper, queries, slack), widest, log_mass)
     # By Jensen's inequality, from the mean squared distance.
     distance = squared_gaps(tiles.centre, tiles.centre, queries, -slack)
-    least = tiles.log_mass[:, None] - narrowest * (tiles.variance[:, None] + distance)
+    least = log_kernel(tiles.variance[:, None] + distance, narrowest, log_mass)
     return most, max_over_sample(least.max(0), tiles.mesh)
 
 
@@ -49,23 +40,23 @@ def screened(
 
     The product form finds that term in a fifth of the time of the moments, though it cancels.
     """
-    levels: Array = tiles.levels
+    at_origin = cast(Array, tiles.at_origin)
     doubtful = (most - least + cutoff).max(1) + tiles.log_peak > np.log(LARGEST_SHARE / 10)
     queue, _ = select(doubtful)
 
-    def one(turn: Array, tops: Array) -> Array:
+    def one(turn: Array, tops: jax.Array) -> Array:
         tile = queue[turn]
-        products = matmul(queries.T, tiles.high[tile])
+        products = matmul(queries.T, tiles.points.high[tile])
         if tiles.precisions is None:
-            return tops.at[tile].set((products + levels[tile]).max(1) - half)
+            return tops.at[tile].set((products + at_origin[tile]).max(1) - half)
         scaled = (products - half[:, None]) * tiles.precisions[tile]
-        return tops.at[tile].set((scaled + levels[tile]).max(1))
+        return tops.at[tile].set((scaled + at_origin[tile]).max(1))
 
     half = (queries * queries).sum(0) / 2
     tops = lax.fori_loop(0, doubtful.sum(), one, jnp.full_like(most, -np.inf))
     rounding = 16 * epsilon() * (half + jnp.maximum(tiles.lower**2, tiles.upper**2).sum(1)[:, None])
     least = jnp.maximum(least, max_over_sample(jax.nn.logsumexp(tops - rounding, 0), tiles.mesh))
-    tighter = jnp.minimum(most, tops + rounding + np.log(levels.shape[1] * FULLEST))
+    tighter = jnp.minimum(most, tops + rounding + np.log(at_origin.shape[1] * FULLEST))
     return jnp.where(doubtful[:, None], tighter, most), least
 
 

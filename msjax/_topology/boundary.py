@@ -6,41 +6,33 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from .._arrays import progress
+from .._arrays.algebra import length, matmul, normalised, squared_norm
+from .._arrays.capacity import count_of
 from .._arrays.entry import entry
+from .._arrays.loops import repeat, search
 from .._arrays.memory import check_memory
-from .._arrays.namespace import (
-    Array,
-    concatenate,
-    constant,
-    matmul,
-    namespace,
-    repeat,
-    search,
-    select,
-    squared_norm,
-    take,
-)
+from .._arrays.namespace import Array, Count, constant, namespace
+from .._arrays.neighbours import nearest, sites
 from .._arrays.order import spatial_order
 from .._arrays.pytree import static
+from .._arrays.rows import concatenate, select, take
 from .._flow.curves import for_curves, trace_curves
 from .._flow.extrema import identify
 from .._flow.landscape import Landscape
 from .._flow.loop import follow, start_flows
 from .._inputs.arguments import as_count
-from .._inputs.checks import Columns
+from .._inputs.types import Columns
 from .._summaries import Result, Table
-from .._sums.gaussian_sum import Accuracy
-from .basins import nodes_reached
-from .neighbours import nearest, sites
+from .partition import side_of
 from .passes import Passes
-from .saddles import separating_saddles, side_of
-from .survivors import Side
-from .transport import normals_by_flow, unit
+from .saddles import separating_saddles
+from .side import Side
+from .transport import normals_by_flow
 
 OFFSET = 0.01  # Bandwidths from a saddle, within which its boundary is as good as flat.
 CROWDED = 0.1  # Bandwidths from an extremum, within which a curve is left out.
-BISECTIONS = 16
-WIDEST_BRACKET = 1e-3
+WIDEST_BRACKET = 1e-3  # Bandwidths. This is what `boundary` promises.
+BISECTIONS = 16  # They close a chord of 32 bandwidths to half of that.
 POINT_COST = 600  # Evaluations, to find one point by bisection.
 STEP_ERROR = 3e-4  # Flows this close place a boundary to 6e-4 bandwidths, the bracket included.
 
@@ -61,7 +53,7 @@ class Boundary(Result):
     normals: Float[Array, "m d"]
     between: Int[Array, "m 2"]
     curves: Int[Array, " m"]
-    count: Any
+    count: Count
     _columns: Columns = static()
 
     def _tables(self) -> list[Table]:
@@ -69,7 +61,7 @@ class Boundary(Result):
         return [Table("Boundary, points", self.count, columns, self.points, self._columns)]
 
 
-class Samples(NamedTuple):
+class BoundaryPoints(NamedTuple):
     """Boundary points in the field's frame."""
 
     points: Float[Array, "m d"]
@@ -95,54 +87,58 @@ def boundary(
         n_points: how many points to aim for.
         max_saddles: needed under `jit` or `vmap` in one or two dimensions, as in `saddles`.
     """
-    manifolds, n_points = side_of(ms, side), as_count(n_points, "n_points")
-    xp, frame = namespace(manifolds.label_of_node), manifolds.basins.land.field.frame
+    merged, n_points = side_of(ms, side), as_count(n_points, "n_points")
+    xp, frame = namespace(merged.label_of_node), merged.basins.land.field.frame
     d = len(frame.scale)
     check_memory(20 * n_points * d * d, "The boundary", "Lower `n_points`.")
     with progress.reporting("boundary"):
-        found = boundary_samples(manifolds, n_points, max_saddles)
+        found = boundary_points(merged, n_points, max_saddles)
     real = found.valid
     return Boundary(
         constant(frame.to_data(found.points)) * real[:, None],
-        constant(unit(matmul(found.normals, frame.jacobian.T))) * real[:, None],
+        constant(normalised(matmul(found.normals, frame.jacobian.T))) * real[:, None],
         xp.where(real[:, None], found.between, -1),
         xp.where(real, found.curves, -1),
-        len(real) if xp is np else real.sum(),
-        manifolds.basins.land.field.columns,
+        count_of(real),
+        merged.basins.land.field.columns,
     )
 
 
-def boundary_samples(manifolds: Side, n_points: int, max_saddles: int | None) -> Samples:
+def boundary_points(merged: Side, n_points: int, max_saddles: int | None) -> BoundaryPoints:
     """The points of `boundary`, in the field's frame."""
-    if manifolds.basins.land.field.dimension > 2:
-        found = search(bisected, manifolds, n_points)
+    if merged.basins.land.field.dimension > 2:
+        found = search(bisected, merged, n_points)
     else:
-        found = search(_traced, manifolds, separating_saddles(manifolds, max_saddles)[0], n_points)
+        found = search(_traced, merged, separating_saddles(merged, max_saddles)[0], n_points)
     rows, real = select(found.valid)
     return take(found, rows)._replace(valid=real)
 
 
-def _traced(manifolds: Side, saddles: Passes, n_points: int) -> Samples:
+def _traced(merged: Side, saddles: Passes, n_points: int) -> BoundaryPoints:
     """Run against the flow from both sides of each saddle, to an extremum or a face."""
-    land = manifolds.basins.land
+    land = merged.basins.land
     xp, (s, d) = namespace(saddles.points), saddles.points.shape
     if d == 1 or not s:
-        return Samples(saddles.points, saddles.across, saddles.ends, xp.full(s, -1), saddles.valid)
+        return BoundaryPoints(
+            saddles.points, saddles.across, saddles.ends, xp.full(s, -1), saddles.valid
+        )
 
     def turned(vectors: Array) -> Array:
         return xp.stack([-vectors[..., 1], vectors[..., 0]], axis=-1)
 
     sides = np.array([-1, 1])[:, None, None]
     starts = (saddles.points + sides * OFFSET * turned(saddles.across)).reshape(-1, 2)
-    inside = xp.tile(saddles.valid, 2) & (xp.minimum(*land.room(starts)) > 0).all(1)
+    inside = xp.tile(saddles.valid, 2) & land.domain.within(starts).all(1)
     count = max(3, n_points // max(int(inside.sum()) if xp is np else 2 * s, 1))
     land = for_curves(land, 2 * s, count)
-    vertices, converged = trace_curves(land.reversed(), land.clip(starts), count, inside, True)
+    vertices, converged = trace_curves(
+        land.reversed(), land.domain.clip(starts), count, inside, True
+    )
     # The gradient is the tangent, except close to an extremum, where every flow ends.
     crowded = squared_norm(vertices - vertices[:, -1:]) < CROWDED**2
     valid = inside[:, None] & ~(converged[:, None] & crowded)
-    tangents = land.sign * land.field.jet(vertices.reshape(-1, 2), valid.ravel()).gradient
-    normals = sides[..., None] * turned(unit(tangents)).reshape(2, s, count, 2)
+    tangents = land.direction * land.field.jet(vertices.reshape(-1, 2), valid.ravel()).gradient
+    normals = sides[..., None] * turned(normalised(tangents)).reshape(2, s, count, 2)
 
     def joined(branches: Array, middle: Array) -> Array:
         """Each curve runs in along one branch, through its saddle, and out along the other."""
@@ -152,55 +148,64 @@ def _traced(manifolds: Side, saddles: Passes, n_points: int) -> Samples:
 
     curves = xp.repeat(xp.arange(s), 2 * count - 1)
     points, normals = joined(vertices, saddles.points), joined(normals, saddles.across)
-    return Samples(points, normals, saddles.ends[curves], curves, joined(valid, saddles.valid))
+    return BoundaryPoints(
+        points, normals, saddles.ends[curves], curves, joined(valid, saddles.valid)
+    )
 
 
 def labels_reached(
-    manifolds: Side, land: Landscape, z: Float[Array, "m d"], mask: Bool[Array, " m"]
+    merged: Side, land: Landscape, z: Float[Array, "m d"], mask: Bool[Array, " m"]
 ) -> Array:
     """The merged label that each start reaches, by a flow that is accurate all along."""
     flows = follow(land, start_flows(z), mask, step_error=STEP_ERROR)
-    return manifolds.labels(
-        identify(land, manifolds.basins.nodes, flows.position, flows.converged)[1]
-    )
+    nodes = identify(land, merged.basins.nodes, flows.position, flows.converged)[1]
+    return merged.labels_of(nodes)
 
 
-def bisected(manifolds: Side, n_points: int) -> Samples:
-    """Close in along chords that cross the boundary, among the starts and all over the box."""
-    basins, marks = manifolds.basins, manifolds.basins.marks
-    land = basins.land.tuned(POINT_COST * n_points, Accuracy.VALUE)
-    xp, fill = namespace(marks.points), land.fill(n_points)
-    points, nodes = concatenate(
-        (marks.points, marks.labels), (fill, nodes_reached(basins, fill)[0])
-    )
-    labels = manifolds.labels(nodes)
-    # Half of the chords set out from landmarks, evenly along their order, if there are enough.
-    known = (marks.labels >= 0).sum()
-    own = xp.minimum(known, n_points // 2)
-    turn = xp.arange(n_points)
-    rows = xp.where(
-        turn < own, (turn * (known / xp.maximum(own, 1))).astype(int), len(marks.labels) + turn
-    )
-    order = spatial_order(points)
-    others = nearest(
-        sites(points[order], labels[order]), points[rows], labels[rows] >= 0, labels[rows]
-    )
-    valid, a, b = others >= 0, points[rows], take(points, take(order, others))
-    first, second = (labels_reached(manifolds, land, end, valid) for end in (a, b))
-    valid = valid & (first >= 0) & (first != second)
+class _Brackets(NamedTuple):
+    a: Float[Array, "m d"]
+    b: Float[Array, "m d"]
+    second: Int[Array, " m"]  # The label at b.
 
-    def halve(_: Array, state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-        a, b, second = state
-        middle, wide = (a + b) / 2, valid & (squared_norm(b - a) > (WIDEST_BRACKET / 2) ** 2)
-        label = labels_reached(manifolds, land, middle, wide)
+
+def bisected(merged: Side, n_points: int) -> BoundaryPoints:
+    """Close in along chords that cross the boundary."""
+    land, (a, b) = (
+        merged.basins.land.for_values(POINT_COST * n_points),
+        _crossings(merged, n_points),
+    )
+    xp, domain, chord = namespace(a), land.domain, land.domain.chord(a, b)
+    first, second = (labels_reached(merged, land, end, chord.any(1)) for end in (a, b))
+    valid = (first >= 0) & (first != second)
+
+    def halve(_: Array, old: _Brackets) -> _Brackets:
+        wide = valid & (length(domain.chord(old.a, old.b)) > WIDEST_BRACKET / 2)
+        label = labels_reached(merged, land, middle := domain.middle(old.a, old.b), wide)
         left, right = wide & (label == first), wide & (label != first)
-        a, b = xp.where(left[:, None], middle, a), xp.where(right[:, None], middle, b)
-        return a, b, xp.where(right, label, second)
+        a, b = xp.where(left[:, None], middle, old.a), xp.where(right[:, None], middle, old.b)
+        return _Brackets(a, b, xp.where(right, label, old.second))
 
-    chord = b - a
-    a, b, second = repeat(BISECTIONS, halve, (a, b, second))
-    valid = valid & (second >= 0) & (squared_norm(b - a) < WIDEST_BRACKET**2)
-    normals = normals_by_flow(land, (a + b) / 2, valid)
+    a, b, second = repeat(BISECTIONS, halve, _Brackets(a, b, second))
+    valid = valid & (second >= 0) & (length(domain.chord(a, b)) < WIDEST_BRACKET)
+    normals = normals_by_flow(land, points := domain.middle(a, b), valid)
     normals = normals * xp.sign((normals * chord).sum(1) * (second - first))[:, None]
     between = xp.sort(xp.stack([first, second], axis=1), axis=1)
-    return Samples((a + b) / 2, normals, between, xp.full(n_points, -1), valid & normals.any(1))
+    return BoundaryPoints(points, normals, between, xp.full(n_points, -1), valid & normals.any(1))
+
+
+def _crossings(merged: Side, count: int) -> tuple[Float[Array, "count d"], Float[Array, "count d"]]:
+    """Points among the starts and all over the box, and the nearest with another label, if any."""
+    marks, fill = merged.basins.marks, merged.basins.land.domain.fill(count)
+    own = marks.points, merged.labels_of(marks.labels)
+    xp, (points, labels) = (
+        namespace(marks.points),
+        concatenate(own, (fill, merged.reached(fill)[0])),
+    )
+    # Half of the chords set out from landmarks, evenly along their order, if there are enough.
+    known, turn = (marks.labels >= 0).sum(), xp.arange(count)
+    used = xp.minimum(known, count // 2)
+    evenly = (turn * (known / xp.maximum(used, 1))).astype(int)
+    a, label = take((points, labels), xp.where(turn < used, evenly, len(marks.labels) + turn))
+    points, labels = take((points, labels), spatial_order(points))
+    others = nearest(sites(points, labels), a, label >= 0, label)
+    return a, xp.where(others[:, None] >= 0, take(points, others), a)

@@ -5,23 +5,17 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from .._arrays.keys import cell_keys, least_in_group, mix, representatives
-from .._arrays.namespace import (
-    Array,
-    concatenate,
-    loop,
-    namespace,
-    scatter,
-    select,
-    squared_norm,
-    take,
-)
+from .._arrays.algebra import squared_norm
+from .._arrays.keys import bin_keys, least_in_group, mix, representatives
+from .._arrays.loops import loop
+from .._arrays.namespace import Array, namespace
+from .._arrays.neighbours import nearest, sites
 from .._arrays.order import spatial_order
+from .._arrays.rows import concatenate, scatter, select, take, totals
 from .._flow.extrema import Extrema
 from .merging import Edges, always, merge
-from .neighbours import nearest, sites
 
-SPACING = 1.0  # Bandwidths between landmarks.
+SPACING = 1.0  # Bandwidths between landmarks: a field has no finer feature.
 SCOUTS, SCOUTS_PER_BASIN = 1024, 16  # Landmarks that look for a boundary, at most.
 SHORT = 2.0  # Bandwidths. A shorter chord has no room for a second dip.
 # A direct chord is short, or goes to the nearest other basin. The spanning ones connect all basins.
@@ -45,12 +39,12 @@ class Chords(NamedTuple):
 def landmarks(
     extrema: Extrema, points: Float[Array, "n d"], labels: Int[Array, " n"], mask: Bool[Array, " n"]
 ) -> Landmarks:
-    """Keep one of the points for each cell of a lattice and each label."""
+    """Keep one of the points for each bin of a lattice and each label."""
     xp, k = namespace(points), len(extrema.valid)
     rows, real = select(mask & (labels >= 0))
     own = (extrema.points, xp.arange(k), extrema.valid)
     points, labels, valid = concatenate(own, (*take((points, labels), rows), real))
-    keys = cell_keys(points, SPACING) ^ mix(labels.astype(np.uint32))
+    keys = bin_keys(points, SPACING) ^ mix(labels.astype(np.uint32))
     rows, real = select(valid & (representatives(keys, valid) == xp.arange(len(keys))))
     marks = Landmarks(take(points, rows), xp.where(real, take(labels, rows), -1), real & (rows < k))
     order = spatial_order(marks.points)
@@ -64,7 +58,7 @@ def find_chords(marks: Landmarks, basins: int) -> Chords:
     scouting = valid & (xp.arange(len(valid)) % (1 + valid.sum() // scouts) == 0)
     # A landmark that is the nearest for someone in another basin lies by the boundary.
     seen = nearest(everyone, marks.points, scouting, marks.labels)
-    wanted = scatter(marks.is_extremum.copy(), seen, True, where=seen >= 0)
+    wanted = scatter(marks.is_extremum, seen, True, where=seen >= 0)
     across = nearest(everyone, marks.points, wanted, marks.labels)
     rows, real = select(wanted, SCOUTS + (SCOUTS_PER_BASIN + 1) * basins)
     kinds = xp.where(take(marks.is_extremum, rows), SPANNING, DIRECT)
@@ -81,7 +75,7 @@ def find_chords(marks: Landmarks, basins: int) -> Chords:
             passed.append(nearest(among, points, real, label, *outside))
             short = squared_norm(points - take(marks.points, passed[-1])) < SHORT**2
             chords.append(Chords(rows, passed[-1], xp.where(short, DIRECT, INDIRECT)))
-    return concatenate(*chords, _bridges(marks, Chords(rows, closest, None), basins))
+    return concatenate(*chords, _bridges(marks, Chords(rows, closest, 0 * rows), basins))
 
 
 def _bridges(marks: Landmarks, first: Chords, basins: int) -> Chords:
@@ -98,10 +92,10 @@ def _bridges(marks: Landmarks, first: Chords, basins: int) -> Chords:
     def round_(state: tuple[Array, Chords, Array]) -> tuple[Array, Chords, Array]:
         part, bridges, count = state
         group = groups(part)
-        largest = scatter(xp.zeros(basins, int), group, 1, "add", valid).argmax()
+        largest = totals(group, 1, basins).argmax()
         end = nearest(sites(marks.points, group), marks.points, valid & (group != largest), group)
-        length = squared_norm(marks.points - take(marks.points, end))
-        rows, real = select(least_in_group(group, length, end >= 0, basins), basins)
+        squares = squared_norm(marks.points - take(marks.points, end))
+        rows, real = select(least_in_group(group, squares, end >= 0, basins), basins)
         new = Chords(rows, xp.where(real, take(end, rows), -1), xp.full(len(rows), SPANNING))
         bridges = scatter(bridges, count + xp.arange(len(rows)), new, where=real)
         return join(part, new), bridges, count + real.sum()

@@ -1,38 +1,32 @@
 """The Morse-Smale complex: each point's maximum and minimum, and the cells that they make."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Float, Int
 
 from .._arrays import progress
-from .._arrays.capacity import within_capacity
+from .._arrays.capacity import Capacity
 from .._arrays.entry import entry
 from .._arrays.keys import distinct_pairs, row_of_pair
-from .._arrays.namespace import (
-    Array,
-    constant,
-    for_call,
-    is_traced,
-    namespace,
-    scatter,
-    search,
-    take,
-)
+from .._arrays.namespace import Array, Count, constant, for_call, is_traced, namespace
 from .._arrays.order import spatial_order
 from .._arrays.precise import Precise, precise
 from .._arrays.pytree import static
+from .._arrays.rows import take, totals
 from .._fields.field import Field, as_field
 from .._flow.flows import warn_unless
-from .._flow.landscape import Effort, landscape
-from .._inputs.arguments import as_capacity, as_choice, as_count, as_number, as_queries
-from .._summaries import Result, Table
-from .basins import Basins, find_basins, nodes_reached, or_nearest
-from .survivors import SIDES, Side, extreme_level, simplified, survivors
+from .._flow.landscape import Effort, Landscape, landscape
+from .._inputs.arguments import as_capacity, as_number, as_queries
+from .._summaries import Table
+from .basins import Basins, find_basins
+from .partition import Partition
+from .side import Side
+from .simplification import Thresholds, simplified
 
-FILL = 2**14  # Points that fill a box, in two dimensions or more. A line gets a quarter.
+FILL = 2**14  # Points that fill a box: 128 a side in the plane. A line gets a quarter.
 
 
-class MorseSmale(Result):
+class MorseSmale(Partition[Field]):
     """The result of `morse_smale`. Maxima go from the highest, minima from the lowest.
 
     Attributes:
@@ -52,62 +46,27 @@ class MorseSmale(Result):
     max_values: Float[Array, " a"]
     max_persistence: Float[Array, " a"]
     max_labels: Int[Array, " n"]
-    max_count: Any
+    max_count: Count
     minima: Float[Array, "b d"]
     min_values: Float[Array, " b"]
     min_persistence: Float[Array, " b"]
     min_labels: Int[Array, " n"]
-    min_count: Any
-    labels: Int[Array, " n"]
+    min_count: Count
     cells: Int[Array, "k 2"]
-    sizes: Int[Array, " k"]
-    count: Any
-    converged: Bool[Array, " n"]
     _points: Precise
-    _extrema: tuple[Precise, Precise]
-    _sides: tuple[Basins, ...]
-    _labels_of_nodes: tuple[Array, ...]
-    _min_size: Float[Array, ""]
-    _capacities: tuple[int | None, int | None] = static()
+    _cell_capacity: Capacity = static()
 
     @property
     def points(self) -> Float[Array, "n d"]:
         """The points that were labelled."""
         return self._points.whole
 
-    @property
-    def field(self) -> Field:
-        return self._sides[0].land.field
+    def _label(self, *each_side: Int[Array, " m"]) -> Int[Array, " m"]:
+        return row_of_pair(self.cells, *each_side)
 
-    def _side(self, side: str) -> Side:
-        k = SIDES.index(as_choice(side, "side", SIDES))
-        return Side(self._sides[k], self._labels_of_nodes[k])
-
-    @entry()
-    def predict(self, points: Any) -> Int[Array, " m"]:
-        """The cell of each new point, by its flows. In an unseen cell, the nearest point's."""
-        x, _ = as_queries(points, self.field.dimension, self.field.columns)
-        self = for_call(self, x)
-        z = self._sides[0].land.enter(x)
-        with progress.reporting("predict"):
-            (up, rose), (down, fell) = (nodes_reached(side, z) for side in self._sides)
-        warn_unless(rose & fell)
-        labels = row_of_pair(
-            self.cells, self._labels_of_nodes[0][up], self._labels_of_nodes[1][down]
-        )
-        return or_nearest(self._sides[0], self.labels, z, labels, rose & fell)
-
-    @entry()
-    def simplify(self, persistence: Any) -> "MorseSmale":
-        """The complex that this `persistence` would have given. No flow is run again."""
-        self, persistence = for_call((self, as_number(persistence, "persistence", 0)))
-        extrema, cells = self._capacities
-        if is_traced(self):
-            extrema = extrema or max(len(self.maxima), len(self.minima), 1)
-            cells = cells or max(len(self.cells), 1)
-        return merged_complex(
-            self._sides, self._points, persistence, self._min_size, (extrema, cells)
-        )
+    def _with(self, sides: list[Side], thresholds: Thresholds) -> "MorseSmale":
+        cells = self._cell_capacity.again(len(self.cells), is_traced(self))
+        return _complex(sides, self._points, thresholds, Capacities(self._capacity, cells))
 
     def _tables(self) -> list[Table]:
         cells = dict(maximum=self.cells[..., 0], minimum=self.cells[..., 1], size=self.sizes)
@@ -155,71 +114,71 @@ def morse_smale(
         (4, 9, 16)
     """
     d, effort = as_field(f).dimension, Effort.of(method)
-    if points is None and bounds is None:
-        bounds = for_call(f)._bulk()
-    box = landscape(f, bounds, 1)
-    numbers = as_number(persistence, "persistence", 0), as_number(min_size, "min_size", 0)
+    land = landscape(f, for_call(f).bulk() if points is None and bounds is None else bounds, effort)
+    thresholds = Thresholds(
+        as_number(persistence, "persistence", 0), as_number(min_size, "min_size", 0)
+    )
     if points is None:
-        x = f.frame.position(box.fill(FILL if d > 1 else FILL // 4))
+        x = f.frame.position(land.domain.fill(FILL if d > 1 else FILL // 4))
     else:
         x = precise(as_queries(points, d, f.columns)[0])
     if not len(x.high):
         raise ValueError("`points` has no rows. Pass at least one, or None to fill the box.")
-    limits = capacities(max_extrema, max_cells, len(x.high), is_traced(box, x, numbers))
-    x, numbers, _ = for_call((x, numbers, box))
+    limits = capacities(max_extrema, max_cells, len(x.high), is_traced(land, x, thresholds))
+    land, x, thresholds = for_call((land, x, thresholds))
     with progress.reporting("morse_smale"):
-        sides = find_sides(f, bounds, x, limits[0], effort)
-    result = merged_complex(sides, x, *numbers, limits)
+        raw = raw_sides(land, x, limits.extrema)
+    result = merged_complex(raw, x, thresholds, limits)
     warn_unless(result.converged)
     return result
 
 
-def capacities(extrema: Any, cells: Any, n: int, traced: bool) -> tuple[int | None, int | None]:
-    extrema = as_capacity(extrema, "max_extrema", traced)
-    return extrema, extrema and min(extrema**2, n) if cells is None else as_count(
-        cells, "max_cells"
+class Capacities(NamedTuple):
+    extrema: Capacity = Capacity()
+    cells: Capacity = Capacity()
+
+
+def capacities(max_extrema: int | None, max_cells: int | None, n: int, traced: bool) -> Capacities:
+    extrema = as_capacity(max_extrema, "max_extrema", traced)
+    usual = extrema.rows and min(extrema.rows**2, n)
+    return Capacities(
+        extrema, as_capacity(usual if max_cells is None else max_cells, "max_cells", False)
     )
 
 
-def find_sides(
-    f: Field, bounds: Any, x: Precise, capacity: int | None, effort: Effort
-) -> tuple[Basins, ...]:
-    """The raw basins of the maxima, and those of the minima."""
-    land, x = for_call((landscape(f, bounds, 1, effort), x))
-    z = constant(land.enter(x))
+def raw_sides(land: Landscape, x: Precise, capacity: Capacity) -> list[Basins]:
+    """The basins of the maxima, and those of the minima."""
+    land, x = for_call((land, x))
+    z = constant(land.domain.enter(x))
     order = spatial_order(z)
     starts, weights = take(z, order), namespace(z).ones(len(z))
-    return find_basins((land, land.reversed()), starts, weights, order, capacity)
+    return find_basins([land, land.reversed()], starts, weights, order, capacity)
 
 
 def merged_complex(
-    sides: tuple[Basins, ...],
-    points: Precise,
-    persistence: Array,
-    min_size: Array,
-    limits: tuple[int | None, int | None],
+    raw: list[Basins], x: Precise, thresholds: Thresholds, limits: Capacities
 ) -> MorseSmale:
-    least_drop = persistence * (extreme_level(sides[0]) - extreme_level(sides[1]))
-    up, down = (
-        survivors(side, search(simplified, side, least_drop, min_size), limits[0], "max_extrema")
-        for side in sides
-    )
-    max_labels, min_labels = up.label_of_node[sides[0].labels], down.label_of_node[sides[1].labels]
-    cells, labels, count = distinct_pairs(max_labels, min_labels, limits[1])
-    cells, labels, count = within_capacity((cells, labels, count), count, limits[1], "max_cells")
-    sizes = scatter(namespace(labels).zeros(len(cells), int), labels, 1, "add", labels >= 0)
+    return _complex(simplified(raw, thresholds, limits.extrema), x, thresholds, limits)
+
+
+def _complex(
+    sides: list[Side], x: Precise, thresholds: Thresholds, limits: Capacities
+) -> MorseSmale:
+    (up, down), max_labels, min_labels = sides, sides[0].labels, sides[1].labels
+    found = distinct_pairs(max_labels, min_labels, limits.cells.rows)
+    cells, labels, count = limits.cells.checked(found, found.size)
+    converged = (up.basins.labels >= 0) & (down.basins.labels >= 0)
     return MorseSmale(
-        *(up.points, up.values, up.persistence, max_labels, up.count),
-        *(down.points, down.values, down.persistence, min_labels, down.count),
-        labels=labels,
-        cells=cells,
-        sizes=sizes,
-        count=count,
-        _points=points,
-        _extrema=(up.positions, down.positions),
-        converged=(sides[0].labels >= 0) & (sides[1].labels >= 0),
-        _sides=sides,
-        _labels_of_nodes=(up.label_of_node, down.label_of_node),
-        _min_size=min_size,
-        _capacities=limits,
+        *(
+            labels,
+            totals(labels, 1, len(cells)),
+            converged,
+            count,
+            sides,
+            thresholds,
+            limits.extrema,
+        ),
+        *(up.positions.whole, up.values, up.persistence, max_labels, up.count),
+        *(down.positions.whole, down.values, down.persistence, min_labels, down.count),
+        *(cells, x, limits.cells),
     )

@@ -4,7 +4,9 @@ from typing import NamedTuple
 
 from jaxtyping import Float, Int
 
-from .._arrays.namespace import Array, loop, namespace, repeat, scatter, take
+from .._arrays.loops import loop, repeat
+from .._arrays.namespace import Array, namespace
+from .._arrays.rows import scatter, take
 from .merging import Edges, merge, to_higher
 
 
@@ -18,16 +20,16 @@ class Dendrogram(NamedTuple):
         """The sum of each node's value and those of all its descendants."""
 
         def double(step: Array, sums: Array) -> Array:
-            return scatter(sums.copy(), self.ancestors[step], sums, "add")
+            return scatter(sums, self.ancestors[step], sums, "add")
 
         return repeat(len(self.ancestors), double, values)
 
-    def climb(self, nodes: Array, levels: Float[Array, " 2k+1"], floors: Array) -> Array:
-        """Each node's last ancestor whose level is at least its floor. Levels fall to the root."""
+    def climb(self, nodes: Array, heights: Float[Array, " 2k+1"], floors: Array) -> Array:
+        """Each node's last ancestor whose height is at least its floor. Heights fall to the root."""
 
         def halve(turn: Array, nodes: Array) -> Array:
             above = self.ancestors[len(self.ancestors) - 1 - turn][nodes]
-            return namespace(nodes).where(levels[above] >= floors, above, nodes)
+            return namespace(nodes).where(heights[above] >= floors, above, nodes)
 
         return repeat(len(self.ancestors), halve, nodes)
 
@@ -46,7 +48,7 @@ def dendrogram(edges: Edges) -> Dendrogram:
     order = xp.lexsort((exits, elders))
     branch, node, joins = elders[order], k + exits[order], exits[order] < k
     follows = (leaves > 0) & (branch == xp.roll(branch, 1))
-    tips = scatter(leaves.copy(), branch, node, "max", joins)
+    tips = scatter(leaves, branch, node, "max", joins)
     pairs = xp.stack([xp.where(follows, xp.roll(node, 1), branch), tips[order]], axis=1)
     children = scatter(xp.full((k, 2), 2 * k), exits[order], pairs, where=joins)
 

@@ -9,7 +9,9 @@ from typing import NamedTuple
 
 from jaxtyping import Bool, Float, Int
 
-from .._arrays.namespace import Array, loop, namespace, roots, scatter, take
+from .._arrays.loops import loop, roots
+from .._arrays.namespace import Array, namespace
+from .._arrays.rows import scatter, take, totals
 
 
 class Edges(NamedTuple):
@@ -31,10 +33,10 @@ class Merged(NamedTuple):
     targets: Int[Array, " n"]  # The neighbour that it then joined, or itself.
 
 
-Rule = Callable[[Offer], Bool[Array, " n"]]
+type MergeRule = Callable[[Offer], Bool[Array, " n"]]
 
 
-def merge(edges: Edges, owner: Int[Array, " n"], rule: Rule) -> Merged:
+def merge(edges: Edges, owner: Int[Array, " n"], rule: MergeRule) -> Merged:
     """Let basins join their neighbour while `rule` says so, many in each round."""
     xp, n, e = namespace(owner, *edges), len(owner), len(edges.valid)
     nodes = xp.arange(n)
@@ -74,7 +76,7 @@ def smallest_first(
     weights: Float[Array, " n"],
     least: Array,
     willing: Callable[[Offer, Array], Array] | None = None,
-) -> Rule:
+) -> MergeRule:
     """Basins lighter than `least` leave, with the result of doing so one at a time.
 
     `willing` is shown their weights, and can keep some back.
@@ -83,7 +85,7 @@ def smallest_first(
     def rule(offer: Offer) -> Bool[Array, " n"]:
         xp = namespace(offer.edge)
         nodes = xp.arange(len(weights))
-        size = scatter(xp.zeros_like(weights), offer.owner, weights, "add")
+        size = totals(offer.owner, weights, len(weights))
         small = (size < least) & (offer.neighbour != nodes)
         small = small if willing is None else small & willing(offer, size)
         # No union made in this round is light enough to come before any of these.

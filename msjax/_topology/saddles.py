@@ -6,18 +6,21 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from .._arrays import progress
-from .._arrays.capacity import select_exactly, within_capacity
+from .._arrays.capacity import count_of
 from .._arrays.entry import entry
-from .._arrays.namespace import Array, concatenate, for_call, namespace, search, take
+from .._arrays.loops import search
+from .._arrays.namespace import Array, Count, namespace
 from .._arrays.pytree import static
-from .._flow.extrema import group
+from .._arrays.rows import concatenate, take
+from .._flow.extrema import same_place
 from .._flow.implicit import differentiable
 from .._inputs.arguments import as_capacity
-from .._inputs.checks import Columns
+from .._inputs.types import Columns
 from .._summaries import Result, Table
 from .basins import roughly, sorted_passes
+from .partition import side_of
 from .passes import Passes, find_passes
-from .survivors import Side
+from .side import Side
 
 
 class Saddles(Result):
@@ -35,7 +38,7 @@ class Saddles(Result):
     values: Float[Array, " s"]
     index: Int[Array, " s"]
     joins: Int[Array, "s 2"]
-    count: Any
+    count: Count
     _columns: Columns = static()
 
     def _tables(self) -> list[Table]:
@@ -62,49 +65,41 @@ def saddles(ms: Any, side: str = "descending", *, max_saddles: int | None = None
         >>> abs(s.points).round(3), s.joins
         (array([[0., 0.]]), array([[0, 1]]))
     """
-    manifolds = side_of(ms, side)
-    land = manifolds.basins.land
+    merged = side_of(ms, side)
+    land = merged.basins.land
     with progress.reporting("saddles"):
-        found, count = separating_saddles(manifolds, max_saddles)
+        found, count = separating_saddles(merged, max_saddles)
     xp, real = namespace(found.valid), found.valid
     points, heights = differentiable(land, found.points, found.heights)
-    free = land.field.frame.rank - land.touching(found.points).sum(1)
+    free = land.field.frame.rank - land.domain.touching(found.points).sum(1)
     return Saddles(
         xp.where(real[:, None], land.field.frame.to_data(points), 0),
-        xp.where(real, land.field.value(land.sign * heights), 0),
-        xp.where(real, free - 1 if land.sign > 0 else 1, -1),
+        xp.where(real, land.value(heights), 0),
+        xp.where(real, free - 1 if land.direction > 0 else 1, -1),
         xp.where(real[:, None], found.ends, -1),
         count,
         land.field.columns,
     )
 
 
-def side_of(ms: Any, side: str) -> Side:
-    if not hasattr(ms, "_side"):
-        raise TypeError(
-            f"`ms` is a {type(ms).__name__}. Pass the result of `morse_smale` or `mode_clustering`."
-        )
-    return for_call(ms._side(side))
-
-
-def separating_saddles(manifolds: Side, max_saddles: Any) -> tuple[Passes, Any]:
+def separating_saddles(merged: Side, max_saddles: int | None) -> tuple[Passes, Count]:
     """The saddles between different merged labels, which their `ends` now are, and their number."""
-    xp = namespace(manifolds.label_of_node)
+    xp = namespace(merged.label_of_node)
     capacity = as_capacity(max_saddles, "max_saddles", xp is not np)
-    passes = search(_distinct_saddles, manifolds)
-    rows, real, count = select_exactly(passes.valid, capacity)
+    passes = search(_distinct_saddles, merged)
+    (rows, real), count = capacity.select(passes.valid), count_of(passes.valid)
     found = take(passes, rows)._replace(valid=real)
-    return within_capacity((found, count), count, capacity, "max_saddles")
+    return capacity.checked((found, count), count)
 
 
-def _distinct_saddles(manifolds: Side) -> Passes:
-    basins = manifolds.basins
+def _distinct_saddles(merged: Side) -> Passes:
+    basins = merged.basins
     xp, passes = namespace(basins.labels), basins.passes
-    if basins.land.toward_mass > 0:  # Merging needed only the highest pass of each pair.
+    if not basins.land.course.thorough:  # Merging needed only the highest pass of each pair.
         rough = roughly(basins.land, basins.starts)
         passes = concatenate(passes, find_passes(rough, basins.nodes, basins.marks, True)[1])
-    ends = manifolds.labels(passes.ends)
+    ends = merged.labels_of(passes.ends)
     valid = passes.valid & passes.is_saddle & (ends >= 0).all(1) & (ends[:, 0] != ends[:, 1])
-    valid = valid & (group(passes.points, valid) == xp.arange(len(valid)))
+    valid = valid & (same_place(passes.points, valid) == xp.arange(len(valid)))
     across = passes.across * xp.where(ends[:, :1] < ends[:, 1:], 1, -1)
     return sorted_passes(passes._replace(ends=xp.sort(ends, axis=1), across=across, valid=valid))

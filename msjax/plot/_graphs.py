@@ -6,12 +6,13 @@ from matplotlib.collections import LineCollection
 from matplotlib.lines import Line2D
 from matplotlib.patches import Circle, Patch, Wedge
 
-from .._arrays.namespace import Array, length, ratio
+from .._arrays.algebra import length, ratio
+from .._arrays.namespace import Array
+from .._arrays.neighbours import nearest, sites
 from .._arrays.scaling import in_the_plane
 from .._statistics.difference import DensityDifference
 from .._statistics.signature import Signature
 from .._topology.complex import MorseSmale
-from .._topology.neighbours import nearest, sites
 from . import _style as style
 
 MOST_LABELS = 40
@@ -101,7 +102,7 @@ def _touching(ms: MorseSmale) -> Array:
     """Pairs of cells that have neighbouring points and a common extremum."""
     sides = np.ptp(ms.points, axis=0)
     z, labels = ratio(ms.points - ms.points.mean(0), sides), ms.labels
-    order = ms._side("descending").basins.order
+    order = ms._sides[0].basins.order
     z, labels = z[order], labels[order]
     other = nearest(sites(z, labels), z, labels >= 0, labels)
     near = (other >= 0) & (length(z - z[other]) < NEAR * len(z) ** (-1 / max((sides > 0).sum(), 1)))

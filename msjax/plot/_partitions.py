@@ -64,11 +64,11 @@ def _draw(
     field, rows = result.field, style.shown(result.labels)
     d, names = field.dimension, column_names(field.columns, field.dimension)
     pair = [0, 1][:d] if columns is None else style.chosen(field, columns, 2)
-    ax, corners = style.axes(ax), result._side("descending").basins.land.corners
+    ax, domain = style.axes(ax), result._sides[0].basins.land.domain
     nodes = np.concatenate([points for points, _ in extrema])
     both, filled = np.concatenate([nodes, x[rows]]), False
     if d == 1:
-        line = np.linspace(corners[0], corners[1], 4 * PIXELS)
+        line = np.linspace(*domain.corners, num=4 * PIXELS)
         ax.plot(line, field(line), color="0.6", linewidth=1, zorder=1)
         places, titles = np.c_[both, field(both)], (names[0], "density" if field.sign > 0 else "f")
     elif d > 2 and columns is None:
@@ -78,9 +78,9 @@ def _draw(
         ax.set_aspect("equal", "datalim")
     else:
         places, titles = both[:, pair], [names[j] for j in pair]
-        if d == 2 and pair[0] != pair[1] and (corners[1] > corners[0]).all():
+        if d == 2 and pair[0] != pair[1] and domain.open_columns.all():
             filled = isinstance(result, MorseSmale)
-            _landscape(ax, result, field, corners, pair, filled)
+            _landscape(ax, result, field, domain.corners, pair, filled)
 
     if not filled or len(x) <= style.MOST_POINTS / 4:
         strength = 1.0 if strength is None else strength[rows]

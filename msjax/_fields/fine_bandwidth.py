@@ -5,18 +5,12 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
+from .._arrays.algebra import length, matmul, ratio
 from .._arrays.keys import mix
-from .._arrays.namespace import (
-    Array,
-    constant,
-    length,
-    matmul,
-    namespace,
-    ratio,
-    repeat,
-    search,
-)
+from .._arrays.loops import repeat, search
+from .._arrays.namespace import Array, constant, namespace
 from .._arrays.scaling import principal_axes
+from .._sums.sources import log_kernel
 from .ranges import Ranges
 from .survey import (
     ABSENT,
@@ -36,7 +30,7 @@ SINGLE_NOISE = 1e-5  # The same for one that was computed in float32, and is not
 STEPS = 16  # To an octave. Results are rounded to them, so that the data's own rounding is lost.
 BLUR = 1.2  # Least bandwidths, either way. That spreads a rounded value over more than its step.
 LEAST_SCALE = 4  # Least bandwidths. A column that is mostly ties has little else to say.
-SCALING_ROWS, SCALING_ROUNDS = 1536, 3
+SCALING_ROWS, SCALING_ROUNDS = 1536, 3  # Scales need only be right to a few tenths.
 SCALING_PARTS = 32  # A neighbourhood holds one row in so many, to feel the shape of its group.
 MOST_AXES = 16  # More principal axes add noise to every distance, and time to every step.
 GRID_COLUMNS = 3  # In so few, a grid holds a fine density of any number of rows.
@@ -51,12 +45,14 @@ SMOOTHER = 1.7  # Modes need so many times more rows under a kernel than the lik
 FEWEST, MOST = 0.25, 12.0  # Rows under a kernel, against those under the first guess.
 
 
-class Resolution(NamedTuple):
+class FineBandwidth(NamedTuple):
     bandwidth: Float[Array, " d"]
     texture: Texture
 
 
-def resolution(data: Float[Array, "n d"], weights: Float[Array, " n"], spans: Ranges) -> Resolution:
+def fine_bandwidth(
+    data: Float[Array, "n d"], weights: Float[Array, " n"], spans: Ranges
+) -> FineBandwidth:
     """A bandwidth is a step function times its column's spread, which carries the derivatives."""
     xp, share = namespace(data, weights), weights / weights.sum()
     data = data.copy() if xp is np else data  # Sums then round alike in any memory layout.
@@ -88,7 +84,7 @@ def leading_axes(points: Float[Array, "n d"], weights: Array) -> Float[Array, "d
     return principal_axes(points / xp.maximum(lengths / most, 1)[:, None], weights, MOST_AXES)
 
 
-def _in_spreads(points: Float[Array, "n d"], weights: Array, keys: Array) -> Resolution:
+def _in_spreads(points: Float[Array, "n d"], weights: Array, keys: Array) -> FineBandwidth:
     xp, sample = namespace(points, weights), survey(points, weights, keys)
     least = least_bandwidths(sample.points, sample.weights)
     # Ties would draw the likelihood to a bandwidth of 0, so they are spread out.
@@ -111,7 +107,7 @@ def _in_spreads(points: Float[Array, "n d"], weights: Array, keys: Array) -> Res
     bandwidth, m = (xp.exp2(xp.round(STEPS * xp.log2(a)) / STEPS) for a in (bandwidth, m))
     # A column may vary only outside the survey.
     bandwidth = xp.where(least > 0, bandwidth, 1 + abs(points).max(0) / 8)
-    return Resolution(bandwidth, Texture(m, observation))
+    return FineBandwidth(bandwidth, Texture(m, observation))
 
 
 def _scales(sample: Survey, least: Float[Array, " d"]) -> Float[Array, " d"]:
@@ -156,8 +152,9 @@ def _likeliest(sample: Survey, columns: Array) -> tuple[Array, Array]:
 
 
 def _log_densities(near: Neighbours, weights: Array, widths: Array) -> Float[Array, "q widths"]:
-    xp, nearest, rates = namespace(near.squares), near.squares[:, :1], 0.5 / widths**2
+    xp, nearest, precisions = namespace(near.squares), near.squares[:, :1], 1 / widths**2
     present, beyond = weights[near.rows] * (near.squares < ABSENT), near.squares - nearest
-    exponents = xp.minimum(beyond, 1e20).astype(np.float32)[:, None] * rates[:, None].astype("f4")
-    sums = (xp.exp(-xp.minimum(exponents, 60)) * present[:, None].astype(np.float32)).sum(2)
-    return xp.log(sums + 1e-30) - xp.minimum(nearest * rates, 100)
+    beyond, present = (a.astype(np.float32)[:, None] for a in (xp.minimum(beyond, 1e20), present))
+    exponents = xp.maximum(log_kernel(beyond, precisions[:, None].astype(np.float32)), -60)
+    sums = (xp.exp(exponents) * present).sum(2)
+    return xp.log(sums + 1e-30) + xp.maximum(log_kernel(nearest, precisions), -100)
