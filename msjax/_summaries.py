@@ -2,7 +2,7 @@
 
 import abc
 import html
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -10,7 +10,13 @@ from ._arrays.namespace import is_traced
 from ._arrays.pytree import Pytree
 from ._extras import extra
 
-MOST_ROWS, MOST_COLUMNS = 10, 6
+if TYPE_CHECKING:
+    import pandas
+    import polars
+
+    type DataFrame = pandas.DataFrame | polars.DataFrame
+
+MOST_ROWS, MOST_COLUMNS = 10, 6  # Of a printed table, which then fits a terminal.
 
 
 class Table(NamedTuple):
@@ -84,11 +90,27 @@ class Result(Pytree):
     def _heading(self) -> list[str]:
         return []
 
-    def to_frame(self, library: str = "pandas") -> Any:
-        """The whole of the first table that is printed, as a `"pandas"` or `"polars"` frame.
+    def to_frame(self, library: Literal["pandas", "polars"] = "pandas") -> "DataFrame":
+        """The whole of the first table that is printed.
 
-        A column of the data that is named like one of the table's keeps its name, and the
-        table's gains an underscore.
+        A column of the data that is named like one of the table's keeps its name, and the table's
+        gains an underscore.
+
+        Args:
+            library: `"pandas"` or `"polars"`.
+
+        Returns:
+            A frame of that library.
+
+        Raises:
+            ValueError: if the result is traced or batched.
+            ModuleNotFoundError: if the library is not installed.
+
+        Example:
+            >>> import msjax
+            >>> c = msjax.mode_clustering([0.0, 0.1, 0.2, 5.0, 5.2], 0.5)
+            >>> c.to_frame()["size"].tolist()
+            [3, 2]
         """
         if library not in ("pandas", "polars"):
             raise ValueError(f"`library` is {library!r}. Pass 'pandas' or 'polars'.")

@@ -29,10 +29,22 @@ def paper_mixture(
     spreads: ArrayLike | list[float] = 0.2,
     weights: tuple[float, ...] = (0.2, 0.5, 0.2, 0.1),
 ) -> Dataset:
-    """The four round Gaussians of Chen, Genovese and Wasserman (2017).
+    """Four round Gaussians, at (0, 0), (1, 0), (0, 1) and (1, 1).
 
-    Their centres are (0, 0), (1, 0), (0, 1) and (1, 1). `spreads` is one standard deviation,
-    or one for each.
+    Args:
+        key: a JAX random key.
+        n: the number of rows.
+        spreads: one standard deviation, or one for each Gaussian.
+        weights: their shares of the rows.
+
+    Returns:
+        The rows, their true density, and each one's component.
+
+    Raises:
+        TypeError: if `key` is not a JAX random key.
+
+    Source:
+        Chen, Genovese and Wasserman (2017).
 
     Example:
         >>> import jax, msjax
@@ -46,7 +58,25 @@ def paper_mixture(
 
 @entry()
 def bent_mixture(key: PRNGKeyArray, n: int, d: int = 2, *, components: int = 12) -> Dataset:
-    """Overlapping, stretched and bent Gaussians of unequal mass. The key also sets their shapes."""
+    """Overlapping, stretched and bent Gaussians of unequal mass. The key also sets their shapes.
+
+    Args:
+        key: a JAX random key.
+        n: the number of rows.
+        d: the number of columns.
+        components: the number of Gaussians.
+
+    Returns:
+        The rows, their true density, and each one's component.
+
+    Raises:
+        TypeError: if `key` is not a JAX random key.
+
+    Example:
+        >>> import jax, msjax
+        >>> msjax.datasets.bent_mixture(jax.random.key(0), 500, 3).data.shape
+        (500, 3)
+    """
     random, d, k = _generator(key), as_count(d, "d"), as_count(components, "components")
     weights = random.dirichlet(np.full(k, 2.0))
     centres = random.normal(size=(k, d)) * 5 / d**0.5

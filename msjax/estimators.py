@@ -1,11 +1,14 @@
 """scikit-learn estimators: thin shells around `mode_clustering` and `morse_smale_regression`."""
 
+import dataclasses
 from typing import Any, Self
 
 import numpy as np
 
+from ._arrays.namespace import Array
 from ._extras import extra
 from ._inputs.arguments import as_response
+from ._inputs.types import Bandwidth, ClusterCount, Data, Method
 from ._statistics.mode_clustering import mode_clustering
 from ._statistics.regression import morse_smale_regression
 
@@ -17,9 +20,11 @@ from sklearn.utils.validation import check_is_fitted, validate_data  # noqa: E40
 
 __all__ = ["ModeClustering", "MorseSmaleRegressor"]
 
-MOST_REPEATS = 10**7
+MOST_REPEATS = 10**7  # Rows. More would take gigabytes, to stand for a few weights.
+_validate: Any = validate_data  # Its defaults make the checker take X for a string.
 
 
+@dataclasses.dataclass(repr=False, eq=False)
 class ModeClustering(ClusterMixin, BaseEstimator):
     """Mode clustering, in place of `sklearn.cluster.MeanShift` or `HDBSCAN`.
 
@@ -38,40 +43,64 @@ class ModeClustering(ClusterMixin, BaseEstimator):
         array([0, 0, 0, 1, 1])
     """
 
-    def __init__(
-        self,
-        bandwidth: Any = None,
-        *,
-        n_clusters: int | str | None = None,
-        persistence: float | None = None,
-        min_size: float | None = None,
-        method: str = "auto",
-    ) -> None:
-        self.bandwidth = bandwidth
-        self.n_clusters = n_clusters
-        self.persistence = persistence
-        self.min_size = min_size
-        self.method = method
+    bandwidth: Bandwidth = None
+    _: dataclasses.KW_ONLY
+    n_clusters: ClusterCount | None = None
+    persistence: float | None = None
+    min_size: float | None = None
+    method: Method = "auto"
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+    def fit(self, X: Data, y: Data | None = None, sample_weight: Data | None = None) -> Self:
         """Cluster the rows.
 
-        Whole weights count as repeats of a row, as in scikit-learn, if they add up to at most
-        ten million. Otherwise only their ratios matter.
+        Args:
+            X: a sample of shape (n, d), as an array, a list or a frame.
+            y: ignored.
+            sample_weight: whole weights count as repeats of a row, as in scikit-learn, if they add
+                up to at most ten million. Otherwise only their ratios matter.
+
+        Returns:
+            This estimator.
+
+        Raises:
+            ValueError: if a value is not finite, or a weight is negative.
+
+        Example:
+            >>> from msjax.estimators import ModeClustering
+            >>> model = ModeClustering(0.5).fit([[0.0], [0.1], [5.0]])
+            >>> model.labels_
+            array([0, 0, 1])
         """
-        X = _rows(self, X, True)
-        rows, weights = _repeats(sample_weight, len(X))
-        result = mode_clustering(_safe_indexing(X, rows), weights=weights, **self.get_params())
+        data = _rows(self, X, True)
+        rows, weights = _repeats(sample_weight, len(data))
+        result = mode_clustering(_safe_indexing(data, rows), weights=weights, **self.get_params())
         self.clustering_, self.labels_ = result, result.labels[np.diff(rows, prepend=-1) > 0]
         self.cluster_centers_, self.bandwidth_ = result.modes, result.bandwidth
         return self
 
-    def predict(self, X: Any) -> np.ndarray:
-        """The cluster that each point's ascent reaches."""
+    def predict(self, X: Data) -> Array:
+        """The cluster that each point's ascent reaches.
+
+        Args:
+            X: a sample of shape (n, d), as an array, a list or a frame.
+
+        Returns:
+            The labels.
+
+        Raises:
+            NotFittedError: if `fit` has not been called.
+
+        Example:
+            >>> from msjax.estimators import ModeClustering
+            >>> model = ModeClustering(0.5).fit([[0.0], [0.1], [5.0]])
+            >>> model.predict([[4.0]])
+            array([1])
+        """
         check_is_fitted(self)
         return self.clustering_.predict(_rows(self, X, False))
 
 
+@dataclasses.dataclass(repr=False, eq=False)
 class MorseSmaleRegressor(RegressorMixin, BaseEstimator):
     """Morse-Smale regression. The parameters are those of `morse_smale_regression`.
 
@@ -82,43 +111,70 @@ class MorseSmaleRegressor(RegressorMixin, BaseEstimator):
         regression_: the whole result.
     """
 
-    def __init__(
-        self,
-        bandwidth: Any = None,
-        *,
-        persistence: float | None = None,
-        ridge: float | None = None,
-        method: str = "auto",
-    ) -> None:
-        self.bandwidth = bandwidth
-        self.persistence = persistence
-        self.ridge = ridge
-        self.method = method
+    bandwidth: Bandwidth = None
+    _: dataclasses.KW_ONLY
+    persistence: float | None = None
+    ridge: float | None = None
+    method: Method = "auto"
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit a plane in each cell. Weights are as in `ModeClustering.fit`."""
-        values, y = validate_data(self, X, y, y_numeric=True)
-        rows, weights = _repeats(sample_weight, len(y))
-        X = _safe_indexing(X if hasattr(self, "feature_names_in_") else values, rows)
-        result = morse_smale_regression(X, y[rows], weights=weights, **self.get_params())
+    def fit(self, X: Data, y: Data, sample_weight: Data | None = None) -> Self:
+        """Fit a plane in each cell.
+
+        Args:
+            X: a sample of shape (n, d), as an array, a list or a frame.
+            y: one response for each row.
+            sample_weight: as in `ModeClustering.fit`.
+
+        Returns:
+            This estimator.
+
+        Raises:
+            ValueError: if a value is not finite, or a weight is negative.
+
+        Example:
+            >>> from msjax.estimators import MorseSmaleRegressor
+            >>> model = MorseSmaleRegressor(1, persistence=0, ridge=0).fit([[0], [1]], [1, 3])
+            >>> model.slopes_.round(3)
+            array([[2.]])
+        """
+        values, responses = _validate(self, X, y, y_numeric=True)
+        rows, weights = _repeats(sample_weight, len(responses))
+        x = _safe_indexing(X if hasattr(self, "feature_names_in_") else values, rows)
+        result = morse_smale_regression(x, responses[rows], weights=weights, **self.get_params())
         self.regression_, self.labels_ = result, result.labels[np.diff(rows, prepend=-1) > 0]
         self.intercepts_, self.slopes_ = result.intercepts, result.slopes
         self.persistence_, self.ridge_ = float(result.persistence), float(result.ridge)
         return self
 
-    def predict(self, X: Any) -> np.ndarray:
-        """The height of the plane of each point's cell."""
+    def predict(self, X: Data) -> Array:
+        """The height of the plane of each point's cell.
+
+        Args:
+            X: a sample of shape (n, d), as an array, a list or a frame.
+
+        Returns:
+            The predictions.
+
+        Raises:
+            NotFittedError: if `fit` has not been called.
+
+        Example:
+            >>> from msjax.estimators import MorseSmaleRegressor
+            >>> model = MorseSmaleRegressor(1, persistence=0, ridge=0).fit([[0], [1]], [1, 3])
+            >>> model.predict([[1.5]]).round(3)
+            array([4.])
+        """
         check_is_fitted(self)
         return self.regression_.predict(_rows(self, X, False))
 
 
-def _rows(estimator: BaseEstimator, X: Any, reset: bool) -> Any:
+def _rows(estimator: BaseEstimator, X: Data, reset: bool) -> Any:
     """After scikit-learn's checks. A frame is fitted as it is, so that results keep its names."""
-    values = validate_data(estimator, X, reset=reset)
+    values = _validate(estimator, X, reset=reset)
     return X if reset and hasattr(estimator, "feature_names_in_") else values
 
 
-def _repeats(sample_weight: Any, n: int) -> tuple[np.ndarray, Any]:
+def _repeats(sample_weight: Data | None, n: int) -> tuple[np.ndarray, Any]:
     """The rows to fit, each at least once, and their weights."""
     if sample_weight is None:
         return np.arange(n), None

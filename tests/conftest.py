@@ -85,7 +85,7 @@ def float64():
 
 @pytest.fixture
 def compilations():
-    """A list that grows by one with each program that XLA compiles."""
+    """A list that grows by one with each program that XLA compiles, as it first shows."""
     seen = []
 
     def listen(event, duration, **_):
@@ -93,5 +93,7 @@ def compilations():
             seen.append(duration)
 
     jax.monitoring.register_event_duration_secs_listener(listen)
+    jax.jit(lambda x: x + 1)(0)
+    assert len(seen) == 1
     yield seen
     jax.monitoring.clear_event_listeners()

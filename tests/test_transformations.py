@@ -134,23 +134,32 @@ def test_jit_gives_the_direct_tests(blobs, jit):
     with jax.numpy_rank_promotion("raise"), jax.numpy_dtype_promotion("strict"):
         for traced, direct in zip(jit(run)(key), run(key), strict=True):
             np.testing.assert_allclose(traced, direct, atol=0.011)
-    split = jax.eval_shape(
-        lambda x: msjax.two_sample_test(x, y, key=key, procedure="split", max_cells=8), x
-    )
-    difference = jax.eval_shape(lambda x: msjax.density_difference(x, y, key=key, max_extrema=4), x)
-    assert (split.cell_p_values.shape, difference.positive.shape) == ((8,), (16,))
 
 
-def test_vmap_gives_a_loop_of_fits_and_traces_through_signatures(blobs):
+def test_jit_gives_the_direct_split_test(blobs, jit):
+    def run(x):
+        options = dict(key=jax.random.key(0), procedure="split", max_cells=8)
+        t = msjax.two_sample_test(x, 1.2 * blobs[150:, 0], 0.3, **options)
+        return t.p_value, t.x_labels, t.mass_p_values[:2]
+
+    x = blobs[:150, 0].astype(np.float32)
+    for traced, direct in zip(jit(run)(x), run(x), strict=True):
+        np.testing.assert_allclose(traced, direct, atol=0.011)
+
+
+def test_vmap_gives_a_loop_of_differences_with_their_signatures(blobs, jit):
+    def run(y):
+        d = msjax.density_difference(blobs[:150, 0], y, 0.3, key=jax.random.key(0), max_extrema=4)
+        return d.threshold, d.positive[:2], d.signature.strengths[:2], d.signature.volumes[:2]
+
+    ys = (blobs[150:, 0] + [[0.3], [-0.5]]).astype(np.float32)
+    for traced, *direct in zip(jit(jax.vmap(run))(ys), *map(run, ys), strict=True):
+        np.testing.assert_allclose(traced, direct, atol=2e-3)
+
+
+def test_vmap_gives_a_loop_of_fits(blobs):
     ys, labels = np.sin(np.arange(1, 4)[:, None] * blobs[:, 0]), np.arange(400) % 2
     found = jax.vmap(lambda y: msjax.fit_cells(blobs, y, labels).slopes)(ys)
     np.testing.assert_allclose(
         found, [msjax.fit_cells(blobs, y, labels).slopes for y in ys], atol=1e-5
     )
-
-    def strengths(y):
-        return msjax.signature(
-            msjax.kernel_regression(blobs, y, 0.3), blobs, max_extrema=3
-        ).strengths
-
-    assert jax.eval_shape(jax.vmap(strengths), ys).shape == (3, 9)

@@ -93,7 +93,7 @@ def accuracy(folder):
         for method in ("exact", "auto"):
             ms = msjax.morse_smale(density, data, method=method)
             # Raw basins: the truth does not merge extrema that float32 cannot tell apart.
-            for basins, true in zip(ms._sides, (up, down), strict=True):
+            for basins, true in zip((side.basins for side in ms._sides), (up, down), strict=True):
                 found = density.frame.to_data(basins.nodes.points[basins.labels[rows]])
                 wrong.append(int((~same_place(found, true, density.bandwidth)).sum()))
         row(name, len(rows), *wrong)
@@ -186,9 +186,7 @@ def topology(_):
 
         def flows(data=data, h=h):
             density = msjax.kde(data, h)
-            return label_starts(
-                roughly(landscape(density, None, 1), density.points), density.points
-            )
+            return label_starts(roughly(landscape(density), density.points), density.points)
 
         _, alone, (extrema, *_) = timed(flows)
         _, whole, c = timed(partial(msjax.mode_clustering, data, h))

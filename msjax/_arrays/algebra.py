@@ -45,8 +45,6 @@ def sandwich(outer: Float[Array, "m d d"], inner: Float[Array, "m d d"]) -> Floa
 
 
 def normalised(vectors: Float[Array, "m d"]) -> Float[Array, "m d"]:
-    xp = namespace(vectors)
-    vectors = vectors / xp.maximum(
-        abs(vectors).max(-1, keepdims=True), xp.finfo(vectors.dtype).tiny
-    )
+    xp, tiny = namespace(vectors), np.finfo(vectors.dtype).tiny
+    vectors = vectors / xp.maximum(abs(vectors).max(-1, keepdims=True), tiny)
     return vectors / xp.sqrt(xp.maximum(squared_norm(vectors), 1))[..., None]

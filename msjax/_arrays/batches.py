@@ -50,12 +50,12 @@ def map_rows[T](
     shared: object,
     rows: tuple[object, ...],
     mask: Array,
-    *,
     tile: int,
     fixed: tuple[Hashable, ...] = (),
+    *,
     batch: int | None = None,
     width: int = 0,
-    seconds_per_row: float = 5e-7,
+    seconds: float = 5e-7,
     mesh: Mesh | None = None,
 ) -> T:
     """`function(*fixed, shared, *rows)` where `mask` holds, and zeros elsewhere.
@@ -63,7 +63,7 @@ def map_rows[T](
     The function sees `tile` rows at a time, along the *last* axis, where they
     vectorise. One compilation serves any number of rows. Integers travel as floats,
     so they stay below 2**24. With a mesh, `shared` is split over its sample axis.
-    `width` is about how many numbers a row's result has.
+    `width` and `seconds` are about how many numbers a row's result has, and how long it takes.
     """
     leaves, tree = jax.tree.flatten(rows)
     xp = namespace(mask, *leaves)
@@ -80,10 +80,10 @@ def map_rows[T](
     if xp is np:
         most = tuning().numbers // max(layout.width, width)
         size = stride * max(1, min(batch or tuning().batch, most) // stride)
-        limit = min(size, stride * max(1, int(LONGEST_CALL / (seconds_per_row * tile + 1e-9))))
+        limit = min(size, stride * max(1, int(LONGEST_CALL / (seconds * tile + 1e-9))))
         # The devices of a mesh must meet in the same order.
         threads = available() if mesh is None else 1
-        threads = min(threads, 1 + int(len(matrix) * seconds_per_row / WORTH_A_THREAD))
+        threads = min(threads, 1 + int(len(matrix) * seconds / WORTH_A_THREAD))
         result, out = _in_batches(program, matrix, size, limit, stride, threads)
     else:
         packed = program(padded(matrix, len(matrix) + -len(matrix) % stride, None), real.sum())
@@ -100,12 +100,7 @@ class _Packed(Pytree):
 
 @cache
 def _program(
-    function: Callable[..., object],
-    fixed: tuple[Hashable, ...],
-    layout: _Layout,
-    tile: int,
-    mesh: Mesh | None,
-    options: Any,
+    function: Callable, fixed: tuple, layout: _Layout, tile: int, mesh: Mesh | None, options: tuple
 ) -> Callable[..., _Packed]:
     """The compiled loop over the tiles that hold the first `count` rows of a matrix."""
     devices = axis_size(mesh, QUERIES)

@@ -13,44 +13,31 @@ QUERIES, SAMPLE = "queries", "sample"
 
 
 class Tuning(NamedTuple):
-    queries: int  # The fewest rows in a tile of queries.
-    pairs: int  # A small sample gets more queries in a tile, to make up this many pairs.
-    sources: int  # Rows in a tile of the sample.
-    group: int  # Tiles of the sample summed in one round, at most.
-    neighbours: int  # Queries in a tile of the search for neighbours.
-    rows: int  # Rows in a tile of a program that treats each row alone.
-    batch: int  # Rows in one call of a program.
-    numbers: int  # In one call's rows or results, at most. Its padding is paid for in every round.
-    block: int  # Rows that flow together in a traced call.
-    square: int  # Rows and columns in a tile of pairs that many sets of weights share.
-    threads: int  # Calls in flight at once, at most.
-    largest_jacobi: int  # Up to this dimension, rotations beat the library for eigenvectors.
-    screened: int  # From this dimension on, a screening finds the tiles that can be skipped.
-    pairs_per_second: float  # Rough rate of the exact sum, to weigh it against the grid.
-    knots_per_second: float  # Rough rate of building a grid.
-    compiler_options: tuple[tuple[str, Any], ...]
+    """The defaults are for a CPU, whose tile of pairs stays in its cache."""
 
-
-# A CPU's tile of pairs stays in its cache.
-CPU = Tuning(
-    queries=32,
-    pairs=0,
-    sources=256,
-    group=1,
-    neighbours=32,
-    rows=64,
-    batch=2048,
-    numbers=2**17,
-    block=2**12,
-    square=512,
-    threads=32,  # Past this, the interpreter's lock limits them.
-    largest_jacobi=24,
-    screened=3,
-    pairs_per_second=2e9,
-    knots_per_second=2e8,
+    queries: int = 32  # The fewest rows in a tile of queries.
+    pairs: int = 0  # A small sample gets more queries in a tile, to make up this many pairs.
+    sources: int = 256  # Rows in a tile of the sample.
+    group: int = 1  # Tiles of the sample summed in one round, at most.
+    neighbours: int = 32  # Queries in a tile of the search for neighbours.
+    rows: int = 64  # Rows in a tile of a program that treats each row alone.
+    batch: int = 2048  # Rows in one call of a program.
+    numbers: int = 2**17  # In one call's rows or results, at most: padding costs in every round.
+    block: int = 2**12  # Rows that flow together in a traced call.
+    square: int = 512  # Rows and columns in a tile of pairs that many sets of weights share.
+    threads: int = 32  # Calls in flight at once. Past this, the interpreter's lock limits them.
+    largest_jacobi: int = 24  # Up to this dimension, rotations beat the library for eigenvectors.
+    screened: int = 3  # From this dimension on, a screening finds the tiles that can be skipped.
+    pairs_per_second: float = 2e9  # Rough rate of the exact sum, to weigh it against the grid.
+    knots_per_second: float = 2e8  # Rough rate of building a grid.
     # Higher levels of optimisation take longer to compile, and run no faster.
-    compiler_options=(("xla_cpu_prefer_vector_width", 512), ("xla_backend_optimization_level", 1)),
-)
+    compiler_options: tuple[tuple[str, int], ...] = (
+        ("xla_cpu_prefer_vector_width", 512),
+        ("xla_backend_optimization_level", 1),
+    )
+
+
+CPU = Tuning()
 # A GPU needs hundreds of millions of pairs in a round to hide its launches.
 GPU = Tuning(
     queries=256,

@@ -57,9 +57,7 @@ def deal(key: PRNGKeyArray, in_x: Bool[Array, " n"], strata: Array, k: int, coun
     """Permute the samples within each of k strata, `count` times. Stratum -1 is left out."""
     xp, n = namespace(in_x, strata), len(in_x)
     if n > MOST_DEALT:
-        raise ValueError(
-            f"There are {n:,} rows, and the limit is {MOST_DEALT:,}. Pass a subsample."
-        )
+        raise ValueError(f"There are {n:,} rows; the limit is {MOST_DEALT:,}. Pass a subsample.")
     check_memory(n * count / 3, "The permutations", "Lower `n_permutations`.")
     sizes, x_sizes = totals(strata, 1, k), totals(strata, 1, k, in_x)
     rows = xp.argsort(xp.where(strata < 0, k, strata), stable=True)
@@ -87,4 +85,4 @@ def _deal(
     chances = jax.random.uniform(jax.random.fold_in(key, number), (len(left), len(wanted)))
     draws = chances * left[:, None]
     wanted, in_x = lax.scan(row, wanted, (draws, fresh))
-    return wanted, in_x.at[:, 0].set(truth)
+    return wanted, jnp.asarray(in_x).at[:, 0].set(truth)

@@ -33,7 +33,7 @@ def eigenvectors(
     """
     d = len(matrix)
     if not 1 < d <= tuning().largest_jacobi:
-        axes, values = lax.linalg.eigh(matrix.transpose(2, 0, 1), symmetrize_input=False)
+        axes, values = lax.linalg.eigh(jnp.transpose(matrix, (2, 0, 1)), symmetrize_input=False)
         return values.T, axes.transpose(1, 2, 0)
 
     # Shifted to be positive definite, a matrix's rows turn into its scaled eigenvectors
@@ -59,7 +59,7 @@ def eigenvectors(
         return (state[0] > 0) & (state[-1] > SETTLED * epsilon()).any()
 
     a, b = rows[:half], rows[half:]
-    state = MOST_SWEEPS, a, b, *_rotation(a, b), jnp.ones_like(a[:, :1])
+    state = jnp.asarray(MOST_SWEEPS), a, b, *_rotation(a, b), jnp.ones_like(a[:, :1])
     rows = jnp.concatenate(lax.while_loop(unfinished, sweep, state)[1:3])[:d]
     axes = (rows * lax.rsqrt((rows * rows).sum(1, keepdims=True))).swapaxes(0, 1)
     return (axes * (matrix[:, :, None] * axes).sum(1)).sum(0), axes

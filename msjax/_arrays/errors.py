@@ -10,10 +10,10 @@ from jax import lax
 from jax.extend.core import Primitive
 from jax.interpreters import batching, mlir
 
-from .namespace import Array, is_traced, namespace
+from .namespace import Array, Flag, is_traced, namespace
 
 
-def refuse_if[T](value: T, bad: Array | np.bool_ | bool, message: str) -> T:
+def refuse_if[T](value: T, bad: Flag, message: str) -> T:
     """`value`, or an error if `bad`: at once in a direct call, at run time in a traced one.
 
     An exported program cannot call Python to raise, so there `value` is filled
@@ -28,7 +28,7 @@ def refuse_if[T](value: T, bad: Array | np.bool_ | bool, message: str) -> T:
     return jax.tree.map(lambda a: jnp.where(bad, spoilt[jnp.result_type(a).kind], a), value)
 
 
-def refuse_derivatives_if[T](value: T, bad: Array, message: str) -> T:
+def refuse_derivatives_if[T](value: T, bad: Flag, message: str) -> T:
     """`value`, which it is an error to differentiate if `bad`."""
     if not is_traced(value):
         return value

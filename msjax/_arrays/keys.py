@@ -43,7 +43,7 @@ def bin_keys(
 
 
 @cache
-def _multipliers(d: int) -> UInt32[np.ndarray, " d"]:
+def _multipliers(d: int) -> UInt32[Array, " d"]:
     return mix(np.arange(1, d + 1, dtype=np.uint32)) | np.uint32(1)
 
 
@@ -119,7 +119,7 @@ class DistinctPairs(NamedTuple):
 def distinct_pairs(a: Array, b: Array, capacity: int | None) -> DistinctPairs:
     xp, valid, n = namespace(a, b), (a >= 0) & (b >= 0), len(a)
     if xp is np and (size := (a.max() + 1) * (width := b.max() + 1)) <= 8 * n:  # Spares the sort.
-        keys = np.where(valid, a * width + b, -1)
+        keys: np.ndarray = np.where(valid, a * width + b, -1).astype(int, copy=False)
         present = np.flatnonzero(np.bincount(keys[valid]))
         place = scatter(np.full(size + 1, -1), present, np.arange(len(present)))
         pairs = np.stack(np.divmod(present, max(width, 1)), axis=1)
@@ -142,9 +142,7 @@ def row_of_pair(pairs: Int[Array, "k 2"], a: Array, b: Array) -> Int[Array, " m"
     return rows[place[k:]]
 
 
-def distinct_bins(
-    z: Float[Array, "n d"], width: float
-) -> tuple[Int[Array, " k"], Int[Array, " n"]]:
+def distinct_bins(z: Float[Array, "n d"], width: float) -> tuple[Array, Int[Array, " n"]]:
     """A row for each bin of a lattice, and each row's bin."""
     first = representatives(bin_keys(z, width), np.ones(len(z), bool))
     return np.unique(first, return_inverse=True)

@@ -10,13 +10,13 @@ from jax import lax
 
 from . import progress
 from .devices import tuning
-from .namespace import Array, for_call, is_traced, namespace, stays_on_device
+from .namespace import Array, Flag, for_call, is_traced, namespace, stays_on_device
 from .rows import copied, overwrite, select, take
 
 HOST_BLOCK = 2**23  # Numbers in a block of a direct call: 64 MiB, of which a round holds a few.
 
 
-def loop[T](unfinished: Callable[[T], Array], round_: Callable[[T], T], state: T) -> T:
+def loop[T](unfinished: Callable[[T], Flag], round_: Callable[[T], T], state: T) -> T:
     """Repeat `round_`: from Python in a direct call, in `lax.while_loop` under a trace."""
     if namespace(*jax.tree.leaves(state, is_leaf=stays_on_device)) is jnp:
         return lax.while_loop(unfinished, round_, state)
@@ -68,9 +68,8 @@ def scan[T, R](round_: Callable[..., tuple[T, R]], state: T, *tiles: object) -> 
 
 def sum_over(part: Callable[..., Array], total: Array, *tiles: object) -> Array:
     """`total`, plus `part` of each tile."""
-    return scan(
-        lambda total, *tile: (total + namespace(total).asarray(part(*tile)), None), total, *tiles
-    )[0]
+    xp = namespace(total)
+    return scan(lambda total, *tile: (total + xp.asarray(part(*tile)), None), total, *tiles)[0]
 
 
 def search[T](function: Callable[..., T], *args: object) -> T:
@@ -84,7 +83,7 @@ def search[T](function: Callable[..., T], *args: object) -> T:
     leaves, tree = jax.tree.flatten(args)
     arrays = {i: jnp.asarray(a) for i, a in enumerate(leaves) if not isinstance(a, int)}
 
-    def arguments(arrays: dict[int, Array]) -> tuple[Any, ...]:
+    def arguments(arrays: dict[int, jax.Array]) -> tuple[Any, ...]:
         return tree.unflatten([arrays.get(i, a) for i, a in enumerate(leaves)])
 
     arrays = lax.stop_gradient(arrays)

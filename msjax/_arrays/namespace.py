@@ -14,7 +14,8 @@ type Array = np.ndarray | jax.Array
 """A NumPy array in a direct call, a JAX array in a traced one."""
 
 type Scalar = float | Array
-type Count = int | Array
+type Count = int | np.integer | Array
+type Flag = bool | np.bool_ | Array
 
 
 def namespace(*arrays: object):

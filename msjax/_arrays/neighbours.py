@@ -67,9 +67,7 @@ def nearest_few(
     xp, tile = namespace(queries, mask), tuning().neighbours
     unused = [xp.full(len(queries), -1)] * (EXCLUDED - len(outside))
     rows = split(queries), xp.stack([*outside, *unused], axis=1)
-    tiles, places = map_rows(
-        _nearest, among, rows, mask, tile=tile, fixed=(count,), seconds_per_row=4e-6 * count
-    )
+    tiles, places = map_rows(_nearest, among, rows, mask, tile, (count,), seconds=4e-6 * count)
     return xp.where(places > 0, tiles * among.groups.shape[1] + places - 1, -1)
 
 

@@ -65,10 +65,8 @@ def z_order(points: Float[Array, "n d"]) -> Int[Array, " n"]:
 def first_of_run(points: Float[Array, "n d"]) -> Int[Array, " n"]:
     """For points in spatial order, the first row that is equal to each."""
     xp = namespace(points)
-    differs = xp.concatenate(
-        [xp.ones(len(points[:1]), bool), squared_norm(points[1:] - points[:-1]) > 0]
-    )
-    return running_maximum(xp.arange(len(points)) * differs)
+    differs = squared_norm(points[1:] - points[:-1]) > 0
+    return running_maximum(xp.arange(len(points)) * xp.pad(differs, (1, 0)))
 
 
 def _distances(points: Float[Array, "n d"], centres: Float[Array, "k d"]) -> Float[Array, "n k"]:
@@ -99,4 +97,5 @@ def _tour(centres: Float[Array, "k d"]) -> Float[Array, "k d"]:
         turns = scatter(turns, here[None], turn)
         return xp.where(turns < k, np.inf, distances[here]).argmin(), turns
 
-    return centres[xp.argsort(repeat(k, visit, (squared_norm(centres).argmax(), xp.full(k, k)))[1])]
+    start = xp.asarray(squared_norm(centres).argmax()), xp.full(k, k)
+    return centres[xp.argsort(repeat(k, visit, start)[1])]

@@ -8,7 +8,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Int
 
-from .namespace import Array, Scalar, namespace
+from .namespace import Array, Flag, Scalar, namespace
 
 type Combining = Literal["set", "add", "min", "max"]
 
@@ -28,11 +28,9 @@ def select(mask: Array, most: int | None = None) -> tuple[Array, Array]:
     return rows, rows < len(mask)
 
 
-def take[T](tree: T, rows: Array) -> T:
+def take[T](tree: T, rows: Array | np.integer) -> T:
     """These rows of every leaf. Indices out of range are clipped."""
-    return jax.tree.map(
-        lambda a: namespace(a, rows).asarray(a).take(rows, axis=0, mode="clip"), tree
-    )
+    return jax.tree.map(lambda a: namespace(a, rows).asarray(a).take(rows, 0, mode="clip"), tree)
 
 
 def scatter[T](
@@ -68,9 +66,7 @@ def copied[T](tree: T) -> T:
     return jax.tree.map(lambda a: a.copy() if namespace(a) is np else a, tree)
 
 
-def totals(
-    labels: Int[Array, " n"], values: Scalar, count: int, where: Array | bool = True
-) -> Array:
+def totals(labels: Int[Array, " n"], values: Scalar, count: int, where: Flag = True) -> Array:
     """The sum of the values that have each of `count` labels. The label -1 counts for none."""
     xp = namespace(labels, values, where)
     zeros = xp.zeros((count, *np.shape(values)[1:]), xp.asarray(values).dtype)
@@ -93,7 +89,7 @@ def concatenate[T](*trees: T) -> T:
 
 
 def running_maximum(a: Array) -> Array:
-    return np.maximum.accumulate(a) if namespace(a) is np else lax.cummax(a)
+    return np.maximum.accumulate(a) if namespace(a) is np else lax.cummax(jnp.asarray(a))
 
 
 def smallest(a: Array, count: int) -> Array:
@@ -103,3 +99,10 @@ def smallest(a: Array, count: int) -> Array:
         return lax.top_k(-a, count)[1]
     columns = np.argpartition(a, count - 1, axis=1)[:, :count]
     return np.take_along_axis(columns, np.take_along_axis(a, columns, 1).argsort(1), 1)
+
+
+def quantile(values: Array, real: Array, share: float) -> Array:
+    """Along the first axis, over the real rows."""
+    xp = namespace(values, real)
+    ordered = xp.sort(xp.where(real, values.T, np.inf).T, axis=0)
+    return take(ordered, (share * (real.sum() - 1) + 0.499).astype(int))

@@ -1,5 +1,7 @@
 """Rows in tiles of one size, so that one compilation serves any number of them."""
 
+from typing import Any
+
 from jaxtyping import Float
 
 from .devices import tuning
@@ -14,12 +16,9 @@ def padded_size(n: int) -> int:
 
 def padded(rows: Array, n: int, fill: float | None = 0) -> Array:
     """Filled up to n rows. A `fill` of None repeats the last."""
-    xp, padding = namespace(rows), [(0, n - len(rows))] + [(0, 0)] * (rows.ndim - 1)
-    return (
-        xp.pad(rows, padding, "edge")
-        if fill is None
-        else xp.pad(rows, padding, constant_values=fill)
-    )
+    padding = [(0, n - len(rows))] + [(0, 0)] * (rows.ndim - 1)
+    how: Any = dict(mode="edge") if fill is None else dict(constant_values=fill)
+    return namespace(rows).pad(rows, padding, **how)
 
 
 def tiled(rows: Array, size: int | None = None, fill: float | None = 0) -> Array:

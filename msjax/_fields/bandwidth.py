@@ -1,6 +1,6 @@
 """Bandwidths from the data."""
 
-from typing import Any, get_args
+from typing import get_args
 
 from jaxtyping import Float
 
@@ -10,7 +10,7 @@ from .._arrays.namespace import Array, constant, namespace
 from .._arrays.precise import about_middle
 from .._inputs.arguments import as_choice, as_response, as_sample, as_weights
 from .._inputs.checks import check_aligned
-from .._inputs.types import Rule
+from .._inputs.types import Data, Rule
 from .fine_bandwidth import fine_bandwidth
 from .leave_one_out import best_factors
 from .ranges import Ranges, ranges, tamed
@@ -56,7 +56,7 @@ def by_rule(
 
 @entry()
 def select_bandwidth(
-    data: Any, rule: str = "gradient", *, y: Any = None, weights: Any = None
+    data: Data, rule: Rule = "gradient", *, y: Data | None = None, weights: Data | None = None
 ) -> Float[Array, " d"]:
     """One bandwidth for each column, in that column's units.
 
@@ -76,6 +76,13 @@ def select_bandwidth(
         y: responses. With them, `"cv"` minimises the squared error of kernel regression;
             without them, it maximises the likelihood. Other rules do not use them.
         weights: one for each row. n is then the effective sample size, (Σw)² / Σw².
+
+    Returns:
+        The kernel's standard deviation in each column.
+
+    Raises:
+        ValueError: if the rule is unknown, a value is not finite, or the arguments differ in their
+            rows.
 
     Example:
         >>> import msjax

@@ -34,16 +34,15 @@ class WeightedTerms(AbstractField):
 
     @classmethod
     @entry()
-    def of(cls, terms: list[AbstractField], coefficients: list[Scalar]) -> Self:
+    def of(cls, terms: list[AbstractField], *coefficients: Scalar) -> Self:
         first, columns = terms[0], _common_columns(terms)
-        xp = namespace(
-            *coefficients, *jax.tree.leaves([(t.unit, t.frame, t.corners) for t in terms])
-        )
+        placings = [(term.unit, term.frame, term.corners) for term in terms]
+        xp = namespace(*coefficients, *jax.tree.leaves(placings))
         basis = first.frame.displacement(xp.eye(first.frame.rank))
         maps = xp.stack([matmul(basis, term.frame.jacobian) for term in terms])
         # One unit of the frame must not be longer than any term's.
         shrink = constant(xp.linalg.norm(constant(maps), 2, axis=(1, 2)).max())
-        factors, units = xp.asarray(coefficients), xp.stack([term.unit for term in terms])
+        factors, units = xp.asarray(coefficients, float), xp.stack([term.unit for term in terms])
         unit = constant((units + xp.log(xp.where(factors == 0, 1, abs(factors)))).max())
         known = len(terms) == 1 and namespace(*coefficients) is np
         sign = first.sign * int(np.sign(coefficients[0])) if known else 0

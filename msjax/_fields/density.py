@@ -1,7 +1,7 @@
 """The Gaussian kernel density estimate."""
 
 from dataclasses import replace
-from typing import Any, Self
+from typing import Self
 
 import jax
 import jax.numpy as jnp
@@ -36,9 +36,8 @@ class Density(Smoother):
 
     def normalised(self) -> Self:
         """With the unit that makes kernels of one width integrate to 1."""
-        return replace(
-            self, unit=_unit(namespace(self.weights).log(self.weights.sum()), self.frame)
-        )
+        log_mass = namespace(self.weights).log(self.weights.sum())
+        return replace(self, unit=_unit(log_mass, self.frame))
 
     @property
     @entry()
@@ -103,21 +102,48 @@ class Density(Smoother):
         top = constant((heights + d * logs).max())
         mass = top + xp.log((self.weights * xp.exp(heights + d * logs - top)).sum())
         frame = replace(frame, scale=frame.scale * least)
-        return replace(
-            self,
-            frame=frame,
-            points=self.points / least,
-            kernels=Kernels(xp.exp(-2 * logs), heights),
-            unit=_unit(mass, frame),
-        ).reweighted(self.weights)
+        kernels, unit = Kernels(xp.exp(-2 * logs), heights), _unit(mass, frame)
+        wide = replace(self, frame=frame, points=self.points / least, kernels=kernels, unit=unit)
+        return wide.reweighted(self.weights)
 
     def log_density(self, points: Data) -> Float[Array, " m"]:
-        """log p at each point. It stays finite however far the point is from the data."""
+        """log p at each point. It stays finite however far the point is from the data.
+
+        Args:
+            points: of shape (m, d), or one point. A frame's columns are matched by name.
+
+        Returns:
+            The logarithms.
+
+        Raises:
+            ValueError: if a point is not finite, or has other columns than the field.
+
+        Example:
+            >>> import msjax
+            >>> msjax.kde([0.0], 1.0).log_density([100.0]).round(1)
+            array([-5000.9])
+        """
         return self._evaluate(points, 0, log=True)
 
     @entry()
     def sample(self, key: PRNGKeyArray, n: int) -> Float[Array, "n d"]:
-        """Draw n points from the estimate."""
+        """Draw from the estimate: a row by its mass, plus noise from its kernel.
+
+        Args:
+            key: a JAX random key.
+            n: how many points to draw.
+
+        Returns:
+            The points, in the data's units.
+
+        Raises:
+            TypeError: if `key` is not a JAX random key.
+
+        Example:
+            >>> import jax, msjax
+            >>> msjax.kde([7.0], 0.01).sample(jax.random.key(0), 2).round().ravel()
+            array([7., 7.])
+        """
         n, xp = as_count(n, "n", 0), jnp if is_traced(self, key) else np
         check_memory(4 * n * self.dimension, "The sample", "Lower `n`.")
         pick, jitter = jax.random.split(as_key(key))
@@ -133,15 +159,17 @@ class Density(Smoother):
 
 @entry()
 def kde(
-    data: Any,
-    bandwidth: Any = None,
+    data: Data,
+    bandwidth: Bandwidth = None,
     *,
-    weights: Any = None,
-    adaptive: Any = 0.0,
-    method: str = "auto",
+    weights: Data | None = None,
+    adaptive: Scalar = 0.0,
+    method: Method = "auto",
     mesh: Mesh | None = None,
 ) -> Density:
     """The Gaussian kernel density estimate of a sample, as a field.
+
+    p(x) = Σ wᵢ N(x; Xᵢ, H) / Σ wᵢ, where H is the covariance that `bandwidth` gives.
 
     Args:
         data: a sample of shape (n, d), as an array, a list or a frame.
@@ -155,6 +183,14 @@ def kde(
             within 1e-3. `"exact"` sums every pair.
         mesh: devices to share the sums, along axes named `"queries"` and `"sample"`.
 
+    Returns:
+        The estimate, which can be called, differentiated and combined with other fields.
+
+    Raises:
+        TypeError: if `data` is not numeric.
+        ValueError: if a value is not finite, a weight is negative, or the bandwidth is not
+            positive.
+
     Example:
         >>> import msjax
         >>> p = msjax.kde([-1.0, 1.0], 0.5)
@@ -164,7 +200,9 @@ def kde(
     check_aligned(data=data, weights=weights)
     power = as_number(adaptive, "adaptive", 0)
     power = require(power, power <= 1, "adaptive", "is too high", "Pass a power from 0 to 1.")
-    pilot = density_of(as_sample(data), bandwidth, weights, method, mesh)
+    sample = as_sample(data)
+    shares = as_weights(weights, len(sample.values))
+    pilot = Density.of(placing(sample, shares, bandwidth), method, mesh).normalised()
     if namespace(power) is np and power == 0:
         return pilot
     pilot, power = for_call((pilot, power))
@@ -174,15 +212,8 @@ def kde(
     return pilot.widened(widths, pilot.dimension)
 
 
-def density_of(
-    sample: Sample,
-    bandwidth: Bandwidth,
-    weights: Data | None = None,
-    method: Method = "auto",
-    mesh: Mesh | None = None,
-) -> Density:
-    shares = as_weights(weights, len(sample.values))
-    return Density.of(sample, shares, placing(sample, shares, bandwidth), method, mesh).normalised()
+def density_of(sample: Sample, bandwidth: Bandwidth) -> Density:
+    return Density.of(placing(sample, np.ones(len(sample.values)), bandwidth)).normalised()
 
 
 def density_jet(z: Float[Array, "m d"], total: LogSum) -> Jet:

@@ -30,15 +30,60 @@ class Field(AbstractField):
         return self.corners.whole[..., 0, :], self.corners.whole[..., 1, :]
 
     def __call__(self, points: Data) -> Float[Array, " m"]:
-        """f at each point."""
+        """f at each point.
+
+        Args:
+            points: of shape (m, d), or one point. A frame's columns are matched by name.
+
+        Returns:
+            The values.
+
+        Raises:
+            ValueError: if a point is not finite, or has other columns than the field.
+
+        Example:
+            >>> import msjax
+            >>> msjax.kde([0.0], 1.0)([0.0, 1.0]).round(3)
+            array([0.399, 0.242])
+        """
         return self._evaluate(points, 0)
 
     def gradient(self, points: Data) -> Float[Array, "m d"]:
-        """∇f at each point, in the data's units."""
+        """∇f at each point, in the data's units.
+
+        Args:
+            points: of shape (m, d), or one point. A frame's columns are matched by name.
+
+        Returns:
+            The gradients.
+
+        Raises:
+            ValueError: if a point is not finite, or has other columns than the field.
+
+        Example:
+            >>> import msjax
+            >>> msjax.kde([0.0], 1.0).gradient([1.0]).round(3)
+            array([[-0.242]])
+        """
         return self._evaluate(points, 1)
 
     def hessian(self, points: Data) -> Float[Array, "m d d"]:
-        """∇²f at each point, in the data's units."""
+        """∇²f at each point, in the data's units.
+
+        Args:
+            points: of shape (m, d), or one point. A frame's columns are matched by name.
+
+        Returns:
+            The Hessians. They are exact to rounding under either `method`.
+
+        Raises:
+            ValueError: if a point is not finite, or has other columns than the field.
+
+        Example:
+            >>> import msjax
+            >>> msjax.kde([0.0], 1.0).hessian([0.0]).round(3)
+            array([[[-0.399]]])
+        """
         return self._evaluate(points, 2)
 
     @entry()
@@ -52,30 +97,22 @@ class Field(AbstractField):
         return result[0] if single else result
 
     def __add__(self, other: "Field") -> "Field":
-        return (
-            Combination.of([self, other], [1.0, 1.0])
-            if isinstance(other, Field)
-            else NotImplemented
-        )
+        return Combination.of([self, other], 1, 1) if isinstance(other, Field) else NotImplemented
 
     def __radd__(self, other: int) -> "Field":
         """So that `sum`, which starts from 0, adds fields."""
         return self if isinstance(other, int) and other == 0 else NotImplemented
 
     def __sub__(self, other: "Field") -> "Field":
-        return (
-            Combination.of([self, other], [1.0, -1.0])
-            if isinstance(other, Field)
-            else NotImplemented
-        )
+        return Combination.of([self, other], 1, -1) if isinstance(other, Field) else NotImplemented
 
     def __neg__(self) -> "Field":
-        return Combination.of([self], [-1.0])
+        return Combination.of([self], -1)
 
     def __mul__(self, factor: Scalar) -> "Field":
         if isinstance(factor, Field):
             return NotImplemented
-        return Combination.of([self], [as_number(factor, "factor")])
+        return Combination.of([self], as_number(factor, "factor"))
 
     __rmul__ = __mul__
 

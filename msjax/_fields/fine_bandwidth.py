@@ -9,20 +9,11 @@ from .._arrays.algebra import length, matmul, ratio
 from .._arrays.keys import mix
 from .._arrays.loops import repeat, search
 from .._arrays.namespace import Array, constant, namespace
+from .._arrays.rows import quantile
 from .._arrays.scaling import principal_axes
 from .._sums.sources import log_kernel
 from .ranges import Ranges
-from .survey import (
-    ABSENT,
-    MOST_ROWS,
-    Neighbours,
-    Survey,
-    Texture,
-    neighbours,
-    quantile,
-    survey,
-    texture,
-)
+from .survey import ABSENT, MOST_ROWS, Neighbours, Survey, Texture, neighbours, survey, texture
 from .ties import least_bandwidths
 
 NOISE = 1e-13  # A column that varies by less than this share of itself holds only rounding errors.
@@ -93,10 +84,7 @@ def _in_spreads(points: Float[Array, "n d"], weights: Array, keys: Array) -> Fin
     scales = _scales(blurred.first(SCALING_ROWS), least)
 
     axes = leading_axes(sample.points / scales, sample.weights)
-    sample, blurred = (
-        s._replace(points=s.points / scales if axes is None else matmul(s.points / scales, axes))
-        for s in (sample, blurred)
-    )
+    sample, blurred = sample.scaled(scales, axes), blurred.scaled(scales, axes)
     factor, m = _likeliest(blurred, xp.minimum((least > 0).sum(), MOST_AXES))
     observation = texture(sample).observation
     counts = sample.weights.sum() / sample.size / xp.maximum(observation, sample.lightest)
@@ -118,8 +106,8 @@ def _scales(sample: Survey, least: Float[Array, " d"]) -> Float[Array, " d"]:
     first, k = xp.maximum((high - low) / 2, floor), xp.maximum(sample.size // SCALING_PARTS, 1)
 
     def round_(_: Array, scales: Array) -> Array:
-        z = sample.points / scales
-        near = neighbours(sample._replace(points=z), SCALING_ROWS // SCALING_PARTS)
+        z = (scaled := sample.scaled(scales)).points
+        near = neighbours(scaled, SCALING_ROWS // SCALING_PARTS)
         offsets = z[near.rows] - z[: len(near.rows), None]
         squares = matmul(1.0 * (xp.arange(near.rows.shape[1]) < k), offsets**2)
         shares = ratio(squares, squares.sum(1, keepdims=True))

@@ -56,15 +56,7 @@ class Function(Field):
         xp = namespace(z)
         x, scale = self.frame.to_data(z), self.frame.scale
         shared, tile = (self.call, scale), tuning().rows
-        parts = map_rows(
-            _differentiated,
-            shared,
-            (x,),
-            mask,
-            tile=tile,
-            fixed=(derivatives,),
-            seconds_per_row=2e-6,
-        )
+        parts = map_rows(_differentiated, shared, (x,), mask, tile, (derivatives,), seconds=2e-6)
         value, gradient, hessian, *_ = *(a.astype(z.dtype) for a in parts), NOT_ASKED, NOT_ASKED
         zero = xp.zeros_like(value)
         floor = np.finfo(float_type()).tiny / epsilon()  # Below it, terms have underflowed.
@@ -104,8 +96,12 @@ def field(
             Flows measure each column in it. By default it is a twentieth of the box's shortest
             side, but at least 1/320 of the column's own, so that units may differ.
 
+    Returns:
+        The field, whose gradients and Hessians come from autodiff.
+
     Raises:
-        ValueError: if the box lies so far from 0 that JAX's precision cannot resolve it.
+        ValueError: if `fn` does not return one number, or the box lies so far from 0 that JAX's
+            precision cannot resolve it.
 
     Example:
         >>> import jax.numpy as jnp, msjax
@@ -122,20 +118,19 @@ def field(
     if scale is None:
         longest = xp.where(sides.max() > 0, sides.max(), 1)
         shortest = xp.where(sides > 0, sides, longest).min()
-        scale = xp.maximum(shortest, sides / LONGEST) / FEATURES_ACROSS
+        scales = xp.maximum(shortest, sides / LONGEST) / FEATURES_ACROSS
         reach = xp.minimum(longest / shortest, LONGEST)
     else:
-        scale, reach = constant(as_lengths(scale, d, "scale")), np.float64(1)
+        scales, reach = constant(as_lengths(scale, d, "scale")), np.float64(1)
     middle = constant(lower + upper) / 2
-    resolved = (sides == 0) | (epsilon() * abs(middle) <= BLUR * scale)
+    resolved = (sides == 0) | (epsilon() * abs(middle) <= BLUR * scales)
     problem = f"lies too far from 0 for {float_type()}"
     remedy = "Write `fn` of the offset from the box's centre, or turn on `jax_enable_x64`."
     lower = require(lower, resolved, "bounds", problem, remedy, axis="column")
 
     corners, zero = precise(xp.stack([lower, upper])), np.float64(0)
-    return Function(
-        Frame(precise(middle), scale), corners, zero, zero, None, _as_call(fn, args, d), reach
-    )
+    frame = Frame(precise(middle), scales)
+    return Function(frame, corners, zero, zero, None, _as_call(fn, args, d), reach)
 
 
 def _as_call(fn: Callable[..., Scalar], args: tuple[object, ...], d: int) -> _Call:

@@ -1,7 +1,7 @@
 """The bandwidths that minimise the leave-one-out loss, by its gradient in log h."""
 
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
@@ -49,8 +49,7 @@ def best_factors(
     least, most = xp.stack([_limits(column, weights, y is None) for column in points.T], axis=1)
 
     if y is not None:
-        y = y - y[0]
-        y = ratio(y, abs(y * (weights > 0)).max())
+        y = ratio(y - y[0], abs((y - y[0]) * (weights > 0)).max())
     size = next(size for size in SIZES if size >= len(rows))
     chosen = _Rows(points, weights / weights.sum(), y)
     chosen = jax.tree.map(lambda a: padded(a, size).astype(float_type()), chosen)
@@ -88,7 +87,7 @@ def _minimise(rows: _Rows, used: Array, least: Array, most: Array) -> Float[Arra
 
         gradient = lax.fori_loop(0, (used + TILE - 1) // TILE, add, jnp.zeros_like(log_h))
         update, memory = optimiser.update(gradient, memory)
-        return jnp.clip(log_h + update, least, most), memory
+        return jnp.clip(log_h + cast(Array, update), least, most), memory
 
     start = jnp.clip(0, least, most)
     return lax.fori_loop(0, STEPS, round_, (start, optimiser.init(start)))[0]

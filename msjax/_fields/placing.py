@@ -15,29 +15,31 @@ from .ranges import Ranges, ranges
 
 
 class Placing(NamedTuple):
+    sample: Sample
+    weights: Float[Array, " n"]
     frame: Frame
     corners: Precise
     bandwidth: Array
 
 
-def placing(
-    sample: Sample, weights: Array, bandwidth: Bandwidth, y: Array | None = None
-) -> Placing:
-    """With responses y, a rule is that of a regression."""
-    origin, values, spans = centred(sample, weights)
-    if bandwidth is None:
-        bandwidth = "gradient" if y is None else "cv"
-    if isinstance(bandwidth, str):
-        h = by_rule(as_choice(bandwidth, "bandwidth", RULES), values, weights, spans, y)
-    else:
-        h = as_bandwidth(bandwidth, values.shape[1], sample.columns)
-    return placed_at(origin, spans, h)
-
-
 class Centred(NamedTuple):
+    """A sample, with its values from an origin that keeps their digits under a trace."""
+
+    sample: Sample
+    weights: Float[Array, " n"]
     origin: Precise
     values: Float[Array, "n d"]
     spans: Ranges
+
+    def placed(self, h: Array, axes: Float[Array, "d r"] | None = None) -> Placing:
+        xp, origin, spans = namespace(h), self.origin, self.spans
+        median = constant(spans.median) if axes is None else spans.median
+        frame = Frame(origin + median, h, None, axes)
+        if h.ndim == 2:
+            scale = xp.sqrt(xp.diag(h))
+            frame = Frame(frame.origin, scale, xp.linalg.cholesky(h / scale / scale[:, None]))
+        corners = origin + namespace(spans.least).stack([spans.least, spans.most])
+        return Placing(self.sample, self.weights, frame, corners, h)
 
 
 def centred(sample: Sample, weights: Array) -> Centred:
@@ -45,14 +47,13 @@ def centred(sample: Sample, weights: Array) -> Centred:
     remedy = "Pass a subsample, or distinct rows with their counts as weights."
     check_memory(n * (8 * d + 16), f"Working on `{names}`", remedy)
     origin, values = about_middle(sample.values, weights)
-    return Centred(origin, values, ranges(values, weights))
+    return Centred(sample, weights, origin, values, ranges(values, weights))
 
 
-def placed_at(origin: Precise, spans: Ranges, h: Array, axes: Array | None = None) -> Placing:
-    middle = origin + (constant(spans.median) if axes is None else spans.median)
-    corners = origin + namespace(spans.least).stack([spans.least, spans.most])
-    if h.ndim == 1:
-        return Placing(Frame(middle, h, None, axes), corners, h)
-    xp = namespace(h)
-    scale = xp.sqrt(xp.diag(h))
-    return Placing(Frame(middle, scale, xp.linalg.cholesky(h / scale / scale[:, None])), corners, h)
+def placing(sample: Sample, weights: Array, h: Bandwidth, y: Array | None = None) -> Placing:
+    """With responses y, a rule for the bandwidth is that of a regression."""
+    rows, h = centred(sample, weights), h if h is not None else "gradient" if y is None else "cv"
+    if not isinstance(h, str):
+        return rows.placed(as_bandwidth(h, rows.values.shape[1], sample.columns))
+    rule = as_choice(h, "bandwidth", RULES)
+    return rows.placed(by_rule(rule, rows.values, weights, rows.spans, y))

@@ -1,7 +1,7 @@
 """Kernel regression, after Nadaraya and Watson."""
 
 from dataclasses import replace
-from typing import Any, Self, cast
+from typing import Self, cast
 
 import numpy as np
 from jax.sharding import Mesh
@@ -13,6 +13,7 @@ from .._arrays.namespace import Array, constant, epsilon, namespace
 from .._arrays.precise import about_middle
 from .._inputs.arguments import as_response, as_sample, as_weights
 from .._inputs.checks import check_aligned
+from .._inputs.types import Bandwidth, Data, Method
 from .._sums.moments import LogSum
 from .abstract import Jet
 from .placing import placing
@@ -55,16 +56,17 @@ class KernelRegression(Smoother):
 
 @entry()
 def kernel_regression(
-    x: Any,
-    y: Any,
-    bandwidth: Any = None,
+    x: Data,
+    y: Data,
+    bandwidth: Bandwidth = None,
     *,
-    weights: Any = None,
-    method: str = "auto",
+    weights: Data | None = None,
+    method: Method = "auto",
     mesh: Mesh | None = None,
 ) -> KernelRegression:
-    """The Nadaraya-Watson estimate Σ w y K / Σ w K, as a field.
+    """The kernel regression estimate, as a field.
 
+    m(x) = Σ wᵢ yᵢ N(x; Xᵢ, H) / Σ wᵢ N(x; Xᵢ, H), where H is the covariance that `bandwidth` gives.
     Far from the data it is the response of the nearest row.
 
     Args:
@@ -75,6 +77,15 @@ def kernel_regression(
         method: `"auto"` may skip distant rows or use a grid, and errs by less than 1e-3 of
             the spread of the responses nearby. `"exact"` sums every pair.
         mesh: as in `kde`.
+
+    Returns:
+        The estimate.
+
+    Raises:
+        ValueError: if a value is not finite, or the arguments differ in their rows.
+
+    Source:
+        The estimate of Nadaraya and Watson.
 
     Example:
         >>> import msjax
@@ -89,8 +100,6 @@ def kernel_regression(
     baseline = constant(xp.sort(xp.where(weights > 0, y, xp.inf))[((weights > 0).sum() - 1) // 2])
     size = constant((weights * abs(y - baseline)).sum() / weights.sum())
     size = xp.where(size > 0, size, 1)
-    y = (y - baseline) / size
-    f = KernelRegression.of(
-        sample, weights, placing(sample, weights, bandwidth, y), method, mesh, y
-    )
+    scaled = (y - baseline) / size
+    f = KernelRegression.of(placing(sample, weights, bandwidth, scaled), method, mesh, scaled)
     return replace(f, unit=xp.log(size), baseline=origin.whole + baseline)

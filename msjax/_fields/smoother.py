@@ -16,7 +16,7 @@ from .._arrays.namespace import Array, compiled, constant, epsilon, namespace
 from .._arrays.order import spatial_order
 from .._arrays.precise import Precise
 from .._arrays.rows import take, unsort
-from .._inputs.arguments import Sample, is_exact
+from .._inputs.arguments import is_exact
 from .._inputs.types import Method
 from .._sums.choice import cheapest, gaussian_sum
 from .._sums.gaussian_sum import Accuracy, GaussianSum
@@ -42,37 +42,21 @@ class Smoother(Field):
     @classmethod
     def of(
         cls,
-        sample: Sample,
-        weights: Array,
-        placing: Placing,
-        method: Method,
-        mesh: Mesh | None,
-        responses: Array | None = None,
+        placed: Placing,
+        method: Method = "auto",
+        mesh: Mesh | None = None,
+        y: Array | None = None,
     ) -> Self:
         """With a unit of 1 and no baseline."""
-        exact, mesh = is_exact(method), mesh and with_both_axes(mesh)
-        frame, columns = placing.frame, sample.columns
-        xp = namespace(sample.values, weights, responses, placing.bandwidth)
-        parts = [
-            frame.admit(sample.values[rows], name, columns) for name, rows in sample.parts.items()
-        ]
-        points = xp.asarray(parts[0]) if len(parts) == 1 else xp.concatenate(parts)
+        (values, columns, parts), weights, frame, corners, h = placed
+        xp, zero = namespace(values, weights, y, h), np.float64(0)
+        each = [frame.admit(values[rows], name, columns) for name, rows in parts.items()]
+        points = xp.asarray(each[0]) if len(each) == 1 else xp.concatenate(each)
         order = spatial_order(constant(points))
-        sources = take(Sources(points, xp.asarray(weights), responses), order)
-        rows, zero = None if frame.axes is None else sample.values.copy(), np.float64(0)
-        total = _sum(sources, exact, mesh)
-        return cls(
-            frame,
-            placing.corners,
-            zero,
-            zero,
-            columns,
-            placing.bandwidth,
-            *sources,
-            order,
-            rows,
-            total,
-        )
+        sources = take(Sources(points, xp.asarray(weights), y), order)
+        total = _sum(sources, is_exact(method), mesh and with_both_axes(mesh))
+        rows = None if frame.axes is None else values.copy()
+        return cls(frame, corners, zero, zero, columns, h, *sources, order, rows, total)
 
     @property
     def sources(self) -> Sources:

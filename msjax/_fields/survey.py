@@ -9,7 +9,7 @@ from .._arrays.algebra import matmul
 from .._arrays.keys import generic_directions, scrambled
 from .._arrays.namespace import Array, Count, namespace
 from .._arrays.order import first_of_run
-from .._arrays.rows import concatenate, scatter, select, smallest, take, totals
+from .._arrays.rows import concatenate, quantile, scatter, select, smallest, take, totals
 
 MOST_ROWS = 2**14  # Enough to see a thousand groups.
 QUERIES = 512  # Rows whose neighbours are found. They fix a bandwidth to about 3%.
@@ -26,14 +26,18 @@ class Survey(NamedTuple):
 
     points: Float[Array, "s d"]
     weights: Float[Array, " s"]  # Of all copies of each. 0 is padding, which comes last.
-    distinct: Int[Array, ""]  # Rows in the whole sample.
+    distinct: Count  # Rows in the whole sample.
     lightest: Float[Array, ""]  # The least positive weight in it.
 
     def first(self, rows: int) -> "Survey":
         return self._replace(points=self.points[:rows], weights=self.weights[:rows])
 
+    def scaled(self, scales: Array, axes: Array | None = None) -> "Survey":
+        points = self.points / scales
+        return self._replace(points=points if axes is None else matmul(points, axes))
+
     @property
-    def size(self) -> Int[Array, ""]:
+    def size(self) -> Count:
         return (self.weights > 0).sum()
 
 
@@ -118,13 +122,6 @@ def neighbours(sample: Survey, most: int) -> Neighbours:
     rows, squares = concatenate(*map(nearest_to, blocks))
     squares = xp.clip(squares.astype(points.dtype), 1e-30, ABSENT)
     return Neighbours(rows, squares, real[:count] / real[:count].sum())
-
-
-def quantile(values: Array, real: Array, share: float) -> Array:
-    """Along the first axis, over the real rows."""
-    xp = namespace(values, real)
-    ordered = xp.sort(xp.where(real, values.T, np.inf).T, axis=0)
-    return take(ordered, (share * (real.sum() - 1) + 0.499).astype(int))
 
 
 def texture(sample: Survey) -> Texture:

@@ -1,6 +1,6 @@
 """Flows as polylines."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from jaxtyping import Bool, Float
 
@@ -29,15 +29,10 @@ def for_curves(land: Landscape, curves: int, count: int) -> Landscape:
 
 
 def trace_curves(
-    land: Landscape,
-    starts: Array,
-    count: int,
-    mask: Array | None = None,
-    leave_at_face: bool = False,
+    land: Landscape, starts: Array, mask: Array, count: int, leave_at_face: bool = False
 ) -> tuple[Array, Array]:
     """Follow each flow twice: to measure it, then in steps short enough to meet every vertex."""
     xp, (m, d) = namespace(starts), starts.shape
-    mask = xp.ones(m, bool) if mask is None else mask
 
     def watch(flows: Flows, accepted: Array, _: Jet) -> tuple[Flows, Array]:
         curve, size = flows.notes, flows.notes.seen.shape[1]
@@ -59,10 +54,8 @@ def trace_curves(
         blank = xp.zeros((m, size, d), starts.dtype), xp.zeros((m, size), bool)
         notes = _Curve(starts, xp.zeros(m, starts.dtype), spacing, *blank)
         flows = start_flows(starts, notes, longest=0.9 * spacing)
-        most, error = 4000 + 4 * size, TIGHT_STEP_ERROR
-        return follow(
-            land, flows, mask, polish=True, watch=watch, most_steps=most, step_error=error
-        )
+        options: Any = dict(watch=watch, most_steps=4000 + 4 * size, step_error=TIGHT_STEP_ERROR)
+        return follow(land, flows, mask, polish=True, **options)
 
     arcs = run(xp.full(m, 1e30, starts.dtype), 1).notes.arc
     flows = run(xp.maximum(arcs / (count - 1), 1e-3), count)

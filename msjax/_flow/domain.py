@@ -98,13 +98,12 @@ def touching_distance() -> float:
 
 
 def pressed_faces(
-    normals: Float[Array, "d d"] | None,
-    gradient: Float[Array, "d m"],
-    error: Float[Array, " m"],
-    at_lower: Bool[Array, "d m"],
-    at_upper: Bool[Array, "d m"],
+    normals: Array | None, gradient: Array, error: Array, at_lower: Array, at_upper: Array
 ) -> tuple[Bool[Array, "d m"], Float[Array, "d d m"]]:
-    """The faces that hold each point back, and the projector onto the directions left free."""
+    """The faces that hold each point back, and the projector onto the directions left free.
+
+    Points lie along the last axis.
+    """
     d = len(gradient)
     outward = at_upper.astype(gradient.dtype) - at_lower
     shut = at_lower & at_upper

@@ -1,7 +1,6 @@
 """The public flows: where each point ends, and the curve that takes it there."""
 
 import warnings
-from typing import Any
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
@@ -16,7 +15,7 @@ from .._arrays.pytree import static
 from .._arrays.rows import take, unsort
 from .._fields.field import Field, as_field
 from .._inputs.arguments import as_choice, as_count, as_queries
-from .._inputs.types import Columns
+from .._inputs.types import Bounds, Columns, Data, Direction
 from .._summaries import Result, Table
 from .curves import for_curves, trace_curves
 from .extrema import Extrema, identify
@@ -50,8 +49,11 @@ class Flow(Result):
 
 
 @entry()
-def flow(f: Field, points: Any, *, direction: str = "ascent", bounds: Any = None) -> Flow:
-    """Follow each point along ±∇f to its extremum.
+def flow(
+    f: Field, points: Data, *, direction: Direction = "ascent", bounds: Bounds | None = None
+) -> Flow:
+    """Follow each point along dx/dt = ±∇f(x) to its extremum, in coordinates where the kernel is
+    round.
 
     Args:
         f: a field.
@@ -59,6 +61,13 @@ def flow(f: Field, points: Any, *, direction: str = "ascent", bounds: Any = None
         direction: `"ascent"` or `"descent"`.
         bounds: `(lower, upper)`; by default `f.bounds`. On a face of the box, the outward
             part of the gradient is dropped.
+
+    Returns:
+        Each point's end. A direct call warns if a flow did not converge.
+
+    Raises:
+        TypeError: if `f` is not a field.
+        ValueError: if a point is not finite, or has other columns than the field.
 
     Example:
         >>> import msjax
@@ -75,18 +84,38 @@ def flow(f: Field, points: Any, *, direction: str = "ascent", bounds: Any = None
 
 @entry()
 def flow_lines(
-    f: Field, points: Any, *, direction: str = "ascent", bounds: Any = None, n_points: int = 64
+    f: Field,
+    points: Data,
+    *,
+    direction: Direction = "ascent",
+    bounds: Bounds | None = None,
+    n_points: int = 64,
 ) -> Float[Array, "m n_points d"]:
-    """The curve that each point follows, from its start to its extremum.
+    """The curve that each point follows in `flow`, from its start to its extremum.
 
-    The arguments are those of `flow`. Each curve has `n_points` vertices, which lie on
-    the flow and are about evenly spaced. They carry no derivatives.
+    Args:
+        f: a field.
+        points: starts, of shape (m, d). One outside the box is moved onto it.
+        direction: `"ascent"` or `"descent"`.
+        bounds: as in `flow`.
+        n_points: the vertices of each curve, which lie on the flow and are about evenly spaced.
+
+    Returns:
+        The curves, which carry no derivatives.
+
+    Raises:
+        TypeError: if `f` is not a field.
+        ValueError: if a point is not finite, or has other columns than the field.
+
+    Example:
+        >>> import msjax
+        >>> msjax.flow_lines(msjax.kde([1.0], 1.0), [0.0], bounds=(0, 2))[0, [0, -1]].round(3)
+        array([[0.],
+               [1.]])
     """
     n_points = as_count(n_points, "n_points", 2)
     land, starts = _prepare(f, points, direction, bounds)
-    check_memory(
-        4 * starts.size * n_points, "The curves", "Lower `n_points`, or pass fewer points."
-    )
+    check_memory(4 * starts.size * n_points, "The curves", "Lower `n_points`, or pass fewer.")
     with progress.reporting("flow_lines"):
         curves, converged = search(_curves, land, starts, n_points)
     warn_unless(converged)
@@ -105,7 +134,9 @@ def warn_unless(converged: Bool[Array, " m"]) -> None:
         )
 
 
-def _prepare(f: Field, points: Any, direction: str, bounds: Any) -> tuple[Landscape, Array]:
+def _prepare(
+    f: Field, points: Data, direction: str, bounds: Bounds | None
+) -> tuple[Landscape, Array]:
     ascent = as_choice(direction, "direction", ("ascent", "descent")) == "ascent"
     land = landscape(as_field(f), bounds)
     x = as_queries(points, f.dimension, f.columns)[0]
@@ -127,8 +158,8 @@ def _destinations(land: Landscape, starts: Array) -> tuple[Extrema, Int[Array, "
 
 
 def _curves(land: Landscape, starts: Array, count: int) -> tuple[Array, Array]:
-    xp = namespace(starts)
-    curves, converged = trace_curves(for_curves(land, len(starts), count), starts, count)
+    xp, m = namespace(starts), len(starts)
+    curves, converged = trace_curves(for_curves(land, m, count), starts, xp.ones(m, bool), count)
     extrema, ids = identify(land, None, curves[:, -1], converged)
     ends = xp.where(ids[:, None] >= 0, take(extrema.points, ids), curves[:, -1])
     return xp.concatenate([curves[:, :-1], ends[:, None]], axis=1), ids >= 0

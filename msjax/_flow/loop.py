@@ -31,7 +31,7 @@ class Flows(NamedTuple):
     earlier: Float[Array, " m"]  # The height when the steps were last a multiple of the patience.
     converged: Bool[Array, " m"]
     steps: Int[Array, " m"]
-    rising: Int[Array, " m"]  # Free directions of positive curvature, or -1 where f is not finite.
+    rising: Int[Array, " m"]  # Free directions that curve upward; -1 if f is not finite.
     memory: Memory
     notes: Any  # Whatever a watcher keeps for each flow.
 
@@ -88,8 +88,9 @@ def follow(
     step_error = step_error or land.effort.scaled(land.course.step_error)
     tails, normals = float(land.course.tail_curvature), field.frame.normals
     settings = Settings(float(land.direction), step_error, goal.value, tails, normals)
-    if most_steps is None:
-        most_steps = 500 + 4 * xp.minimum((land.domain.upper - land.domain.lower).sum(), 1000)
+    # Enough to go round the box in steps of a quarter of a bandwidth. Past 1,000, steps are long.
+    usual = 500 + 4 * xp.minimum((land.domain.upper - land.domain.lower).sum(), 1000)
+    most = usual if most_steps is None else most_steps
 
     def round_(state: tuple[Flows, Array]) -> tuple[Flows, Array]:
         flows, active = state
@@ -97,7 +98,7 @@ def follow(
         moving = take(flows, rows)
         jet = evaluate(moving, real) if evaluate else field.jet(moving.position, real)
         moved, accepted = _advance(land, settings, moving, jet, real, tolerance)
-        stop = moved.converged | (moved.rising < 0) | (moved.steps >= most_steps)
+        stop = moved.converged | (moved.rising < 0) | (moved.steps >= most)
         if watch is not None:
             moved, enough = watch(moved, accepted & real, jet)
             stop = stop | enough
@@ -125,12 +126,10 @@ def _advance(
     walls, d = land.domain.to_walls(z), z.shape[1]
     here = Place(jet.gradient, jet.curvature, jet.gradient_error, *lengths, *walls, tolerances)
     tile = tuning().rows >> min((d - 1) // 8, 3)  # So that a tile of Hessians stays in the cache.
-    new = map_rows(
-        step, settings, (here, flows.memory), real, tile=tile, seconds_per_row=5e-7 + d**3 * 2.5e-9
-    )
+    new = map_rows(step, settings, (here, flows.memory), real, tile, seconds=5e-7 + d**3 * 2.5e-9)
     sound = xp.isfinite(height + squared_norm(jet.gradient * 0) + squared_norm(new.move))
     height, due = land.direction * height, (flows.steps % PATIENCE == 0) & new.accepted
-    climbs = (settings.goal == Goal.EXTREMUM) & (flows.steps >= land.course.creeps_after)
+    climbs = settings.climbs & (flows.steps >= land.course.creeps_after)
     stalled = due & climbs & (abs(height - flows.earlier) <= error)
     moved = Flows(
         land.domain.move(z, xp.where(sound[:, None], new.move, 0)),

@@ -36,6 +36,10 @@ class Settings(NamedTuple):
     tail_curvature: float
     normals: Float[Array, "d d"] | None
 
+    @property
+    def climbs(self) -> bool:
+        return self.goal == Goal.EXTREMUM.value
+
 
 class Place(NamedTuple):
     """What is known at each point: parts of its jet, and its distances to the walls."""
@@ -108,7 +112,7 @@ def step(settings: Settings, here: Place, memory: Memory) -> Step:
     radius = jnp.where(overshot, jnp.minimum(radius, _length(came) / 2), radius)
     # Until a search sees its saddle, it is a bisection, whose steps must not grow again.
     limit = jnp.where(rising.any(0), np.inf, jnp.where(overshot, radius, memory.longest))
-    longest = jnp.where(settings.goal == Goal.EXTREMUM.value, memory.longest, limit)
+    longest = jnp.where(settings.climbs, memory.longest, limit)
 
     time = _longest_time(settings, here, model, aim, correction, radius)
     remaining = _length(_travel(aim, np.exp(LOG_TIMES[1]))) + _length(correction)
@@ -134,16 +138,15 @@ def _linearised(settings: Settings, here: Place) -> _Model:
     gradient, curvature = (settings.direction * a / size for a in here[:2])
     noise, touching = here.noise / size, [a < touching_distance() for a in (here.below, here.above)]
     pressed, free = pressed_faces(settings.normals, gradient, noise, *touching)
-    if upright := settings.normals is None:
+    if settings.normals is None:
         within = curvature * (~pressed * ~pressed[:, None])
     else:
         within = jnp.einsum("ijm,jkm,klm->ilm", free, curvature, free, precision="highest")
     # The directions that are held get a rate of -1, and so stay put.
     eigen = eigenvectors(within + free - np.eye(len(free))[..., None])
     outward = touching[1].astype(size.dtype) - touching[0]
-    return _Model(
-        size, gradient, curvature, noise, *eigen, outward, pressed, None if upright else free
-    )
+    slanted = None if settings.normals is None else free
+    return _Model(size, gradient, curvature, noise, *eigen, outward, pressed, slanted)
 
 
 def _judged(settings: Settings, here: Place, model: _Model, memory: Memory) -> _Verdict:
@@ -151,20 +154,15 @@ def _judged(settings: Settings, here: Place, model: _Model, memory: Memory) -> _
     error, rates, size = settings.error, model.rates, model.size
     surprise = _into(model.axes, model.unheld(model.gradient - memory.expected / size))
     damping = jnp.maximum(3 * memory.rate / size + jnp.maximum(-rates, 0), rates)
-    on_a_flow = (memory.rate > 0) & (settings.goal == Goal.EXTREMUM.value)
-    correction = jnp.where(
-        on_a_flow & (abs(surprise) > model.noise), surprise / jnp.maximum(damping, 1e-30), 0
-    )
+    checked = (memory.rate > 0) & (abs(surprise) > model.noise) & settings.climbs
+    correction = jnp.where(checked, surprise / jnp.maximum(damping, 1e-30), 0)
     came, along = _into(model.axes, memory.last), jnp.maximum(error, ERROR_ALONG)
     # In the tails, flows have fanned out, and few are left near a boundary.
     fanned = jnp.clip(settings.tail_curvature * here.reach / here.width, 1, FAR)
     aside = _aside(correction, came) / jnp.minimum(error * fanned, along)
-    excess = jnp.maximum(aside, _length(correction) / along) / jnp.maximum(
-        here.width, here.reach / FAR
-    )
-    radius = jnp.minimum(
-        _next_radius(memory, excess, error), jnp.minimum(here.reach, memory.longest)
-    )
+    excess = jnp.maximum(aside, _length(correction) / along)
+    excess = excess / jnp.maximum(here.width, here.reach / FAR)
+    radius = _next_radius(memory, excess, error).clip(max=jnp.minimum(here.reach, memory.longest))
     return _Verdict(came, correction, ~(excess > WORST), radius)
 
 
@@ -186,9 +184,7 @@ def _longest_time(
     below, above = jnp.maximum(here.below + shifted, 0), jnp.maximum(here.above - shifted, 0)
     # Going a little too far, and being clipped, is how a point lands exactly on a face.
     slack = 2 * jnp.minimum(settings.error, ERROR_ALONG) if normals is None else settings.error / 4
-    stiffness = 2 * jnp.maximum(
-        abs(aim.rates), settings.tail_curvature / model.size / here.width**2
-    )
+    stiffness = 2 * abs(aim.rates).clip(settings.tail_curvature / model.size / here.width**2)
 
     def halve(i: Array, best: Array) -> Array:
         trial = best + (stop - start) * jnp.exp2(-1.0 - i)

@@ -8,7 +8,7 @@ it sees trails on all its sides. Near a boundary the stamps differ, and it flows
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Float, Int, UInt32
+from jaxtyping import Float, Int, UInt32
 
 from .._arrays.algebra import length, squared_norm
 from .._arrays.keys import bin_keys, table_size
@@ -110,16 +110,10 @@ def watch(
     return flows._replace(notes=notes), adopted >= 0
 
 
-def stamp(
-    trails: Trails,
-    keys: UInt32[Array, "m length lattices"],
-    labels: Int[Array, " m"],
-    real: Bool[Array, " m"],
-    most: int,
-) -> Trails:
+def stamp(trails: Trails, notes: Notes, labels: Array, real: Array, most: int) -> Trails:
     """Add at `most` so many flows to trails that are given up. Each counts once in a bin."""
     rows, real = select(real & (labels >= 0), most)
-    xp, (keys, labels) = namespace(real), take((keys, labels), rows)
+    xp, (keys, labels) = namespace(real), take((notes.keys, labels), rows)
     size = keys.shape[1]
     moved_on = (keys != xp.roll(keys, 1, axis=1)) & (keys != keys[:, :1])
     fresh = (moved_on | (xp.arange(size) == 0)[:, None]) & real[:, None, None]

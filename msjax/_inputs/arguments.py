@@ -24,6 +24,9 @@ class Sample(NamedTuple):
     columns: Columns
     parts: dict[str, slice]  # The rows that each argument gave.
 
+    def part(self, name: str) -> "Sample":
+        return Sample(self.values[self.parts[name]], self.columns, {name: slice(None)})
+
 
 def as_sample(data: Any, name: str = "data", expected: Columns = None) -> Sample:
     """A sample of at least one row. A flat array is so many points on a line."""
@@ -175,9 +178,8 @@ def as_number(value: Any, name: str, least: float = -np.inf, *, strictly: bool =
         raise ValueError(f"`{name}` has shape {number.shape}. Pass a single number.")
     number = finite(number, name)
     remedy = f"Pass a number {'above' if strictly else 'of at least'} {least:g}."
-    return require(
-        number, number > least if strictly else number >= least, name, "is too low", remedy
-    )
+    good = number > least if strictly else number >= least
+    return require(number, good, name, "is too low", remedy)
 
 
 def as_alpha(alpha: Any) -> Array:

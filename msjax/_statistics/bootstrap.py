@@ -1,7 +1,5 @@
 """How sure a mode clustering is."""
 
-from typing import Any
-
 import numpy as np
 from jaxtyping import Bool, Float, PRNGKeyArray
 
@@ -10,7 +8,7 @@ from .._arrays.algebra import length, matmul
 from .._arrays.entry import entry
 from .._arrays.keys import bin_keys, mix, representatives, scrambled, thinned
 from .._arrays.memory import check_memory
-from .._arrays.namespace import Array, for_call, is_traced
+from .._arrays.namespace import Array, Scalar, for_call, is_traced
 from .._arrays.neighbours import nearest, sites
 from .._arrays.rows import unsort
 from .._fields.copies import copies_of
@@ -51,7 +49,7 @@ class Bootstrap(Result):
     threshold: Float[Array, ""]
     label_confidence: Float[Array, " n"]
     mode_covariances: Float[Array, "k d d"]
-    boundary_radius: Float[Array, ""]
+    boundary_radius: Scalar
 
     def _heading(self) -> list[str]:
         sure = np.mean(self.label_confidence >= 0.95)
@@ -66,7 +64,7 @@ class Bootstrap(Result):
 
 @entry()
 def bootstrap(
-    clustering: Clustering, *, key: PRNGKeyArray, n_resamples: int = 200, alpha: Any = 0.05
+    clustering: Clustering, *, key: PRNGKeyArray, n_resamples: int = 200, alpha: Scalar = 0.05
 ) -> Bootstrap:
     """Resample the rows, at the same bandwidth, to see which parts of a clustering are sure.
 
@@ -78,6 +76,13 @@ def bootstrap(
         key: a JAX random key.
         n_resamples: how many to draw.
         alpha: the chance of any false significant mode, and of a boundary beyond the radius.
+
+    Returns:
+        Which modes are significant, and how sure the labels, the modes and the boundary are.
+
+    Raises:
+        TypeError: if `clustering` is not the result of `mode_clustering`.
+        ValueError: if it is traced or batched.
 
     Example:
         >>> import jax, msjax
@@ -162,7 +167,7 @@ def _confidence(resamples: Resamples, labels: Array) -> Float[Array, " n"]:
     return confidence
 
 
-def _radius(resamples: Resamples, alpha: Array) -> Float[Array, ""]:
+def _radius(resamples: Resamples, alpha: Array) -> Scalar:
     """A resample's boundary has moved at least as far as any point whose label it changes."""
     land, members = resamples.side.basins.land, np.arange(resamples.sets)
     planar = land.field.dimension <= 2

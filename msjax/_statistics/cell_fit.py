@@ -1,7 +1,5 @@
 """A plane in each cell, with its errors, in the data's units."""
 
-from typing import Any
-
 import jax
 import numpy as np
 from jaxtyping import Float, Int
@@ -15,7 +13,8 @@ from .._arrays.pytree import static
 from .._arrays.rows import take
 from .._inputs.arguments import as_labels, as_number, as_queries, as_response, as_sample, as_weights
 from .._inputs.checks import check_aligned, check_digits
-from .._inputs.types import Columns
+from .._inputs.containers import as_numbers
+from .._inputs.types import Columns, Data
 from .._summaries import Result, Table
 from .least_squares import DOUBLE, SINGLE, design, overall_plane, solve, spreads, standardised
 
@@ -31,6 +30,7 @@ class CellFit(Result):
             the cells may have been chosen from y, and mean little in a cell of few rows.
         intercept_errors: the same for the intercepts.
         levels: the plane's height at each cell's centre.
+        columns: the names of the columns, if x was a frame.
     """
 
     intercepts: Float[Array, " k"]
@@ -55,11 +55,31 @@ class CellFit(Result):
         return jax.tree.map(lambda a: xp.where(real, a.T, 0).T, self)
 
     @entry()
-    def at(self, x: Any, labels: Any) -> Float[Array, " m"]:
-        """The height at each point of its cell's plane, or NaN for the label -1."""
+    def at(self, x: Data, labels: Data) -> Float[Array, " m"]:
+        """The height at each point of its cell's plane.
+
+        Args:
+            x: points of shape (m, d), or one point.
+            labels: each one's cell.
+
+        Returns:
+            The heights, with NaN for the label -1.
+
+        Raises:
+            ValueError: if a label is not a cell's number.
+
+        Example:
+            >>> import msjax
+            >>> msjax.fit_cells([0, 1, 2], [1, 3, 5], [0, 0, 0]).at([10], [0]).round(6)
+            array([21.])
+        """
         check_aligned(x=x, labels=labels)
         x, single = as_queries(x, self.slopes.shape[-1], self.columns, "x")
-        labels = as_labels(labels if np.ndim(labels) else [labels], len(x), len(self.sizes))[0]
+        labels = as_labels(
+            as_numbers(labels, "labels").values.reshape(-1) if single else labels,
+            len(x),
+            len(self.sizes),
+        )[0]
         heights = self._heights(x, labels)
         return heights[0] if single else heights
 
@@ -75,18 +95,18 @@ class CellFit(Result):
 
 @entry()
 def fit_cells(
-    x: Any,
-    y: Any,
-    labels: Any,
+    x: Data,
+    y: Data,
+    labels: Data,
     *,
     num_cells: int | None = None,
-    weights: Any = None,
-    ridge: Any = 0.0,
+    weights: Data | None = None,
+    ridge: Scalar = 0.0,
 ) -> CellFit:
     """Fit a plane to y in each cell, by weighted least squares.
 
-    In a direction that a cell's rows do not span, its plane has the overall plane's slope
-    if `ridge` is positive, and none otherwise.
+    A cell's plane minimises Σ wᵢ (yᵢ − intercept − slopes · xᵢ)² over its rows. In a direction that
+    they do not span, it has the overall plane's slope if `ridge` is positive, and none otherwise.
 
     Args:
         x: a sample of shape (n, d), as an array, a list or a frame.
@@ -97,6 +117,13 @@ def fit_cells(
         weights: one for each row. Only their ratios matter.
         ridge: shrinks each cell toward the overall plane, as if it held this many more rows
             that lay on that plane, around the cell's mean, with the sample's spread.
+
+    Returns:
+        The planes, with their standard errors.
+
+    Raises:
+        ValueError: if a value is not finite, the arguments differ in their rows, or a label is not
+            a cell's number.
 
     Example:
         >>> import msjax

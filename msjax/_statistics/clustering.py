@@ -1,7 +1,5 @@
 """A clustering, and what can be asked of it."""
 
-from typing import Any
-
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
@@ -13,6 +11,7 @@ from .._arrays.namespace import Array, constant, for_call, is_traced, namespace
 from .._arrays.rows import scatter, take, totals, unsort
 from .._fields.density import Density
 from .._inputs.arguments import as_cluster_count, as_queries
+from .._inputs.types import ClusterCount, Data
 from .._summaries import Table
 from .._topology.basins import Basins
 from .._topology.partition import Partition
@@ -105,10 +104,24 @@ class Clustering(Partition[Density]):
         return heights, floors(heights, density.weights, labels, self._parting(), m)
 
     @entry()
-    def predict(self, points: Any, *, background: bool = False) -> Int[Array, " m"]:
+    def predict(self, points: Data, *, background: bool = False) -> Int[Array, " m"]:
         """The cluster that each point's ascent reaches, which need not have the nearest mode.
 
-        With `background`, a point that lies in the background gets -1.
+        Args:
+            points: of shape (m, d), or one point. A frame's columns are matched by name.
+            background: whether a point that lies in the background gets -1.
+
+        Returns:
+            The labels, with -1 where a flow did not converge.
+
+        Raises:
+            ValueError: if a point is not finite, or has other columns than the field.
+
+        Example:
+            >>> import msjax
+            >>> c = msjax.mode_clustering([0.0, 0.1, 0.2, 5.0, 5.2], 0.5)
+            >>> c.predict([1.0, 4.0])
+            array([0, 1])
         """
         labels = super().predict(points)
         if not background or not len(labels):
@@ -120,8 +133,27 @@ class Clustering(Partition[Density]):
         return namespace(labels).where(search(at_new_points, self.field, z) < least, -1, labels)
 
     @entry()
-    def memberships(self, points: Any) -> Float[Array, "m k"]:
-        """Each cluster's share of the density at each point. Rows sum to 1."""
+    def memberships(self, points: Data) -> Float[Array, "m k"]:
+        """Each cluster's share of the density at each point.
+
+        That is Σ wᵢ Kᵢ(x) over the cluster's rows, divided by the same over all rows.
+
+        Args:
+            points: of shape (m, d), or one point. A frame's columns are matched by name.
+
+        Returns:
+            A row for each point, which sums to 1.
+
+        Raises:
+            ValueError: if a point is not finite, or has other columns than the field.
+
+        Example:
+            >>> import msjax
+            >>> c = msjax.mode_clustering([0.0, 0.1, 0.2, 5.0, 5.2], 0.5)
+            >>> c.memberships([0.0, 2.6]).round(1)
+            array([[1. , 0. ],
+                   [0.6, 0.4]])
+        """
         x, _ = as_queries(points, self.field.dimension, self.field.columns)
         self = for_call(self, x)
         xp, density, k = namespace(self.labels), self.field, len(self.sizes)
@@ -143,8 +175,24 @@ class Clustering(Partition[Density]):
         return shares / shares.sum(1, keepdims=True)
 
     @entry()
-    def cut(self, n_clusters: Any) -> "Clustering":
-        """Another cut of the same tree: a number, or `"auto"`. No flow is run again."""
+    def cut(self, n_clusters: ClusterCount) -> "Clustering":
+        """Another cut of the same tree. No flow is run again.
+
+        Args:
+            n_clusters: a number, or `"auto"`.
+
+        Returns:
+            The clustering that undoes the strongest `n_clusters` − 1 merges.
+
+        Raises:
+            ValueError: if the density has fewer modes.
+
+        Example:
+            >>> import msjax
+            >>> c = msjax.mode_clustering([0.0, 0.1, 0.2, 5.0, 5.2], 0.5)
+            >>> c.cut(1).labels
+            array([0, 0, 0, 0, 0])
+        """
         rows = int(n_clusters) if isinstance(n_clusters, int | np.integer) else len(self.sizes)
         self, count = for_call((self, as_cluster_count(n_clusters)))
         tree, capacity = self._grown(), self._capacity.again(rows, is_traced(self))

@@ -20,7 +20,7 @@ from .._arrays.order import first_of_run
 from .._arrays.rows import scatter, select, take, totals
 from .._fields.density import Density
 from .._fields.fine_bandwidth import fine_bandwidth, leading_axes, most_centres
-from .._fields.placing import centred, placed_at
+from .._fields.placing import centred
 from .._fields.survey import MOST_ROWS, Texture, distinct_rows, lightest
 from .._flow.landscape import landscape
 from .._inputs.arguments import Sample, as_lengths, as_weights
@@ -41,11 +41,11 @@ def default_density(
     sample: Sample, weights: Data | None, method: Method, mesh: Mesh | None
 ) -> tuple[Density, Texture]:
     (n, d), shares = sample.values.shape, as_weights(weights, len(sample.values))
-    origin, values, spans = centred(sample, shares)
-    bandwidth, texture = fine_bandwidth(values, shares, spans)
-    axes = leading_axes((values - spans.median) / bandwidth, shares)
-    placing = placed_at(origin, spans, as_lengths(bandwidth, d, "bandwidth"), axes)
-    density = Density.of(sample, shares, placing, method, mesh).normalised()
+    rows = centred(sample, shares)
+    bandwidth, texture = fine_bandwidth(rows.values, shares, rows.spans)
+    axes = leading_axes((rows.values - rows.spans.median) / bandwidth, shares)
+    placed = rows.placed(as_lengths(bandwidth, d, "bandwidth"), axes)
+    density = Density.of(placed, method, mesh).normalised()
     if most_centres(n, d) >= n > MOST_ROWS:
         return density, texture  # Its kernels are well filled, and one width allows a grid.
 
@@ -55,7 +55,7 @@ def default_density(
     roles, chances = xp.where(merged > 0, DRAWN, LEFT_OUT), xp.ones(n)
     if (most := most_centres(n, d)) < n:
         chances = xp.clip(most * merged / merged.sum(), 1e-30, 1)
-        roles = search(_roles, density, chances, most, take(values[:, 0], density.order))
+        roles = search(_roles, density, chances, most, take(rows.values[:, 0], density.order))
         chances = xp.where(roles == DRAWN, chances, 1)
         # All copies of a row are drawn together, so they vary together.
         usual = constant(ratio((merged * (chances < 1)).sum(), (chances < 1).sum()))

@@ -7,12 +7,13 @@ from jaxtyping import Float, Int, PRNGKeyArray
 from .._arrays import progress
 from .._arrays.algebra import ratio
 from .._arrays.entry import entry
-from .._arrays.namespace import Array
+from .._arrays.namespace import Array, Scalar
 from .._arrays.rows import totals
 from .._fields.density import density_of
 from .._fields.field import Field
 from .._flow.landscape import landscape
-from .._inputs.arguments import Sample, as_alpha, as_count, as_key, as_two_samples
+from .._inputs.arguments import as_alpha, as_count, as_key, as_two_samples
+from .._inputs.types import Bandwidth, Bounds, Data
 from .._summaries import Result, Table
 from .._topology.complex import morse_smale
 from .error_band import error_band
@@ -39,8 +40,24 @@ class DensityDifference(Result):
         """The difference, p_x − p_y."""
         return self.signature.complex.field
 
-    def significant(self, points: Any) -> Int[Array, " m"]:
-        """+1 where x is significantly denser, -1 where y is, and otherwise 0."""
+    def significant(self, points: Data) -> Int[Array, " m"]:
+        """The sign of p_x − p_y where its size exceeds the threshold.
+
+        Args:
+            points: of shape (m, d), or one point. A frame's columns are matched by name.
+
+        Returns:
+            +1 where x is significantly denser, -1 where y is, and otherwise 0.
+
+        Raises:
+            ValueError: if a point is not finite, or has other columns than the field.
+
+        Example:
+            >>> import jax, msjax
+            >>> d = msjax.density_difference([0] * 99, [3] * 99, 1.0, key=jax.random.key(0))
+            >>> d.significant([0, 3])
+            array([ 1, -1])
+        """
         values = self.field(points)
         return 1 * (values > self.threshold) - 1 * (values < -self.threshold)
 
@@ -48,24 +65,22 @@ class DensityDifference(Result):
         return [f"Density difference, significant beyond ±{self.threshold:.3g}"]
 
     def _tables(self) -> list[Table]:
-        ms, fit = self.signature.complex, self.signature.fit
-        columns = dict(
-            volume=self.signature.volumes, positive=self.positive, negative=self.negative
-        )
+        sig, ms, fit = self.signature, self.signature.complex, self.signature.fit
+        columns = dict(volume=sig.volumes, positive=self.positive, negative=self.negative)
         return [Table("Cells, with their centres", ms.count, columns, fit.centres, fit.columns)]
 
 
 @entry()
 def density_difference(
-    x: Any,
-    y: Any,
-    bandwidth: Any = None,
+    x: Data,
+    y: Data,
+    bandwidth: Bandwidth = None,
     *,
     key: PRNGKeyArray,
-    alpha: Any = 0.05,
-    bounds: Any = None,
-    persistence: Any = 0.005,
-    points: Any = None,
+    alpha: Scalar = 0.05,
+    bounds: Bounds | None = None,
+    persistence: Scalar = 0.005,
+    points: Data | None = None,
     n_resamples: int = 500,
     max_extrema: int | None = None,
     max_cells: int | None = None,
@@ -87,6 +102,16 @@ def density_difference(
         max_extrema: as in `morse_smale`.
         max_cells: as in `morse_smale`.
 
+    Returns:
+        The signature, the threshold, and each cell's share beyond it.
+
+    Raises:
+        ValueError: if the samples differ in their columns, or a value is not finite.
+        TypeError: if `key` is not a JAX random key.
+
+    Source:
+        Chen, Genovese and Wasserman (2017).
+
     Example:
         >>> import jax, msjax
         >>> x = jax.random.normal(jax.random.key(0), (500,))
@@ -97,12 +122,7 @@ def density_difference(
     alpha, sets, key = as_alpha(alpha), as_count(n_resamples, "n_resamples", 2), as_key(key)
     pooled, in_x = as_two_samples(x, y)
     density = density_of(pooled, bandwidth)
-    p, q = (
-        density_of(
-            Sample(pooled.values[rows], pooled.columns, {name: slice(None)}), density.bandwidth
-        )
-        for name, rows in pooled.parts.items()
-    )
+    p, q = (density_of(pooled.part(name), density.bandwidth) for name in "xy")
     limits: Any = dict(max_extrema=max_extrema, max_cells=max_cells)
     ms = morse_smale(p - q, points, bounds=bounds, persistence=persistence, **limits)
     signature, values = summarised(ms, points is None)

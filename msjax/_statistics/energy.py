@@ -1,7 +1,5 @@
 """The energy test of whether two samples come from one distribution."""
 
-from typing import Any
-
 from jaxtyping import Float, PRNGKeyArray
 
 from .._arrays import progress
@@ -11,6 +9,7 @@ from .._arrays.keys import scrambled
 from .._arrays.namespace import Array, constant, for_call, namespace
 from .._arrays.precise import about_middle
 from .._inputs.arguments import as_count, as_key, as_two_samples
+from .._inputs.types import Data
 from .._summaries import Result, Table
 from .._sums.energies import energies
 from .evidence import tail_shares
@@ -33,17 +32,28 @@ class EnergyTest(Result):
 
 
 @entry()
-def energy_test(x: Any, y: Any, *, key: PRNGKeyArray, n_permutations: int = 999) -> EnergyTest:
-    """The permutation test of Székely and Rizzo, in the data's units.
+def energy_test(x: Data, y: Data, *, key: PRNGKeyArray, n_permutations: int = 999) -> EnergyTest:
+    """The permutation test of the energy distance, in the data's units.
 
-    One wild row can dominate it, as it cannot `two_sample_test`.
-    Time grows as (n + m)² × `n_permutations`, and memory as (n + m) × `n_permutations`.
+    That is 2 mean‖x − y‖ − mean‖x − x′‖ − mean‖y − y′‖. One wild row can dominate it, as it cannot
+    `two_sample_test`. Time grows as (n + m)² × `n_permutations`, and memory as (n + m) ×
+    `n_permutations`.
 
     Args:
         x: a sample of shape (n, d), as an array, a list or a frame.
         y: a second one, of shape (m, d).
         key: a JAX random key.
         n_permutations: how many to draw.
+
+    Returns:
+        The distance and its p-value.
+
+    Raises:
+        ValueError: if the samples differ in their columns, or a value is not finite.
+        TypeError: if `key` is not a JAX random key.
+
+    Source:
+        The test of Székely and Rizzo.
 
     Example:
         >>> import jax, msjax

@@ -82,9 +82,8 @@ class Plane(NamedTuple):
 def overall_plane(x: Array, y: Array, weights: Array, noise: Scalar = SINGLE) -> Plane:
     xp = namespace(x, y, weights)
     whole, zeros = design(x, y, xp.zeros(len(x), int), 1, weights), xp.zeros((1, 1 + x.shape[1]))
-    return Plane(
-        whole.centres, whole.means, solve(whole, zeros, zeros, noise).coefficients[0, 0, 1:]
-    )
+    coefficients = solve(whole, zeros, zeros, noise).coefficients
+    return Plane(whole.centres, whole.means, coefficients[0, 0, 1:])
 
 
 class Solution(NamedTuple):
@@ -96,16 +95,12 @@ class Solution(NamedTuple):
 def solve(
     cells: Design, penalties: Float[Array, "penalties 1+d"], prior: Array, noise: Scalar = SINGLE
 ) -> Solution:
-    """Shrunk toward `prior`. The least penalty comes first, and `noise` is each column's rounding."""
-    xp, groups, basis = (
-        namespace(cells.rows, penalties),
-        cells.groups,
-        _basis(cells, penalties[0], noise),
-    )
+    """Shrunk toward `prior`. The least penalty comes first. `noise` is the columns' rounding."""
+    xp, basis = namespace(cells.rows, penalties), _basis(cells, penalties[0], noise)
     rows, gram = _normal_equations(cells, basis, penalties[:, None, None])
     dropped = xp.eye(basis.shape[1]) * ~basis.any(1, keepdims=True)
     inverses = matmul(xp.linalg.inv(gram + dropped), basis.mT)
-    pull = groups.products(cells.weights * cells.y, rows)
+    pull = cells.groups.products(cells.weights * cells.y, rows)
     pull = pull + matmul((penalties[:, None] * prior)[:, :, None], basis)
     return Solution(matmul(pull, inverses)[:, :, 0], rows, inverses)
 
@@ -123,16 +118,12 @@ def _basis(cells: Design, penalty: Array, noise: Scalar) -> Float[Array, "k 1+d 
     xp, eps = namespace(cells.rows, penalty), np.finfo(cells.rows.dtype).eps
     cells, penalty = constant((cells, penalty))
     squares = cells.groups.products(cells.weights, cells.rows**2) + penalty
-    scale = ratio(1, root(squares))
-    values, axes = xp.linalg.eigh(
-        _normal_equations(cells, xp.eye(len(penalty)) * scale, penalty)[1]
-    )
+    identity, scale = xp.eye(len(penalty)), ratio(1, root(squares))
+    values, axes = xp.linalg.eigh(_normal_equations(cells, identity * scale, penalty)[1])
     sizes = xp.sqrt(xp.maximum(values, 0) + 10 * eps)[:, None]
     values, turn = xp.linalg.eigh(_normal_equations(cells, scale.mT * axes / sizes, penalty)[1])
-    factor = matmul(
-        axes * sizes, turn * root(values)[:, None]
-    )  # Times its transpose: the equations.
-    axes, sizes, _ = xp.linalg.svd(factor)
+    # This product, times its transpose, is the equations.
+    axes, sizes, _ = xp.linalg.svd(matmul(axes * sizes, turn * root(values)[:, None]))
     rounding = (noise * scale[:, 0, 1:] * root(squares[:, 0, :1])).max(1, keepdims=True)
     kept = (sizes > xp.maximum(ROUNDINGS * xp.clip(rounding, eps, SINGLE), LEAST_SPREAD))[:, None]
     return scale.mT * axes * ratio(kept, sizes[:, None])

@@ -1,7 +1,5 @@
 """Mode clustering: each point belongs to the mode that its ascent reaches."""
 
-from typing import Any
-
 import numpy as np
 from jax.sharding import Mesh
 
@@ -11,9 +9,10 @@ from .._arrays.loops import search
 from .._arrays.namespace import Scalar, for_call, is_traced
 from .._fields.density import kde
 from .._flow.flows import warn_unless
-from .._inputs.arguments import as_capacity, as_cluster_count, as_number, as_sample
+from .._inputs.arguments import as_capacity, as_cluster_count, as_sample
 from .._inputs.checks import check_aligned
-from .._topology.simplification import Thresholds, simplified
+from .._inputs.types import Bandwidth, ClusterCount, Data, Method
+from .._topology.simplification import as_thresholds, simplified
 from .clustering import Clustering, clustering_of
 from .default_density import default_density, with_enough_modes
 from .tree import basins_of, grow
@@ -21,22 +20,22 @@ from .tree import basins_of, grow
 
 @entry()
 def mode_clustering(
-    data: Any,
-    bandwidth: Any = None,
+    data: Data,
+    bandwidth: Bandwidth = None,
     *,
-    n_clusters: Any = None,
-    weights: Any = None,
-    persistence: Any = None,
-    min_size: Any = None,
+    n_clusters: ClusterCount | None = None,
+    weights: Data | None = None,
+    persistence: Scalar | None = None,
+    min_size: Scalar | None = None,
     max_modes: int | None = None,
-    method: str = "auto",
+    method: Method = "auto",
     mesh: Mesh | None = None,
 ) -> Clustering:
     """Cluster a sample by the modes of its kernel density estimate.
 
-    With the data alone, it makes a fine estimate and cuts the tree of its basins where the
-    merges stop being significant. With a bandwidth, it is the clustering of Chen, Genovese and
-    Wasserman (2016). Either way, a cluster is a union of basins of the result's `field`.
+    A row belongs to the mode at which dx/dt = ∇p(x) ends, and a cluster is a union of such basins
+    of the result's `field`. With the data alone, it makes a fine estimate and cuts the tree of its
+    basins where the merges stop being significant.
 
     Args:
         data: a sample of shape (n, d), as an array, a list or a frame.
@@ -56,9 +55,16 @@ def mode_clustering(
             true flow. `"exact"` sums every pair and follows every point.
         mesh: as in `kde`.
 
+    Returns:
+        The labels and the modes.
+
     Raises:
-        ValueError: if `n_clusters` is more than the density has modes, or comes together with
-            `persistence` or `min_size`.
+        TypeError: if `data` is not numeric.
+        ValueError: if a value is not finite; if `n_clusters` is more than the density has modes, or
+            comes with `persistence` or `min_size`; or if a traced result exceeds `max_modes`.
+
+    Source:
+        With a bandwidth, Chen, Genovese and Wasserman (2016).
 
     Example:
         >>> import msjax
@@ -67,11 +73,12 @@ def mode_clustering(
         (array([0, 0, 0, 1, 1]), array([0.1, 5.1]))
     """
     check_aligned(data=data, weights=weights)
-    count, thresholds = (
-        as_cluster_count(n_clusters),
-        _as_thresholds(persistence, min_size, n_clusters),
-    )
-    by_tree = n_clusters is not None or all(a is None for a in (bandwidth, persistence, min_size))
+    count, given = as_cluster_count(n_clusters), persistence is not None or min_size is not None
+    if given and n_clusters is not None:
+        problem = "`n_clusters` and `persistence` or `min_size` each decide the merging."
+        raise ValueError(f"{problem} Pass one kind.")
+    thresholds = as_thresholds(0 if persistence is None else persistence, min_size)
+    by_tree = n_clusters is not None or (bandwidth is None and not given)
     if bandwidth is None:
         density, texture = default_density(as_sample(data), weights, method, mesh)
     else:
@@ -88,20 +95,10 @@ def mode_clustering(
         else:
             basins = basins_of(density, capacity)
             tree = search(grow, basins, texture) if by_tree else None
-    side = (
-        tree.cut(basins, count, capacity) if tree else simplified([basins], thresholds, capacity)[0]
-    )
+    if tree:
+        side = tree.cut(basins, count, capacity)
+    else:
+        (side,) = simplified([basins], thresholds, capacity)
     result = clustering_of(side, tree, thresholds, capacity)
     warn_unless(result.converged)
     return result
-
-
-def _as_thresholds(
-    persistence: Scalar | None, min_size: Scalar | None, n_clusters: object
-) -> Thresholds:
-    if n_clusters is not None and (persistence is not None or min_size is not None):
-        raise ValueError(
-            "`n_clusters` and `persistence` or `min_size` each decide the merging. Pass one kind."
-        )
-    persistence = as_number(0 if persistence is None else persistence, "persistence", 0)
-    return Thresholds(persistence, None if min_size is None else as_number(min_size, "min_size", 0))

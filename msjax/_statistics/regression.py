@@ -1,8 +1,6 @@
 """Morse-Smale regression: a plane in each cell of a pilot estimate."""
 
 from collections.abc import Hashable
-from functools import partial
-from typing import Any
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
@@ -24,7 +22,7 @@ from .._flow.flows import warn_unless
 from .._flow.landscape import Effort, landscape
 from .._inputs.arguments import as_number, as_queries, as_response, as_sample, as_weights
 from .._inputs.checks import FARTHEST, check_aligned
-from .._inputs.types import Data
+from .._inputs.types import Bandwidth, Data, Method
 from .._summaries import Result, Table
 from .._topology.basins import Basins
 from .._topology.complex import Capacities, MorseSmale, capacities, merged_complex, raw_sides
@@ -38,6 +36,7 @@ SMOOTHER = (0.7, 0.7, 1.0, 1.4, 2.0)
 LEAST_SPACINGS = 0.3  # Of σ n^(-1/d), the distance between neighbouring rows.
 MOST_SPREADS = 1.5  # Smoothed more, a column sends all flows to its two faces, on the least hint.
 ROOMY = 20  # Rows for each coefficient, past which cells that saw y hardly sway the ridge.
+UNMERGED = Thresholds(0.0, 1.0)
 
 
 class MorseSmaleRegression(Result):
@@ -78,8 +77,24 @@ class MorseSmaleRegression(Result):
         """The gradient of each cell's plane."""
         return self.fit.slopes
 
-    def predict(self, x: Any) -> Float[Array, " m"]:
-        """The height of the plane of the cell that each point's flows put it in."""
+    def predict(self, x: Data) -> Float[Array, " m"]:
+        """The height of the plane of the cell that each point's flows put it in.
+
+        Args:
+            x: of shape (m, d), or one point. A frame's columns are matched by name.
+
+        Returns:
+            The predictions, with NaN where a flow did not converge.
+
+        Raises:
+            ValueError: if a point is not finite, or has other columns than the field.
+
+        Example:
+            >>> import msjax
+            >>> reg = msjax.morse_smale_regression([0, 1, 2], [1, 3, 5], 1, persistence=0, ridge=0)
+            >>> reg.predict([1.5]).round(3)
+            array([4.])
+        """
         return piecewise(self.complex, self.fit, x, "x")
 
     def _heading(self) -> list[str]:
@@ -98,26 +113,27 @@ def piecewise(ms: MorseSmale, fit: CellFit, points: Data, name: str) -> Float[Ar
 
 @entry()
 def morse_smale_regression(
-    x: Any,
-    y: Any,
-    bandwidth: Any = None,
+    x: Data,
+    y: Data,
+    bandwidth: Bandwidth = None,
     *,
-    weights: Any = None,
+    weights: Data | None = None,
     pilot: Field | None = None,
-    persistence: Any = None,
-    ridge: Any = None,
+    persistence: Scalar | None = None,
+    ridge: Scalar | None = None,
     max_extrema: int | None = None,
     max_cells: int | None = None,
-    method: str = "auto",
+    method: Method = "auto",
 ) -> MorseSmaleRegression:
     """Fit a plane to y in each Morse-Smale cell of a pilot estimate.
 
-    With `persistence=0` and `ridge=0` this is the estimator of Chen, Genovese and
-    Wasserman (2017). By default both are chosen by five-fold cross-validation, with the
-    pilot fitted again in each fold, and one plane is kept unless it is beaten by two
-    standard errors. Unless both are given, a wild row gets no weight: one of at most four that
-    lie far from all others, or one whose response alone outweighs the variance of all the rest
-    while its neighbour's is ordinary.
+    m(x) = intercept + slopes · x, with the plane of the cell that the pilot's flows put x in.
+
+    By default `persistence` and `ridge` are chosen by five-fold cross-validation, with the pilot
+    fitted again in each fold, and one plane is kept unless it is beaten by two standard errors.
+    Unless both are given, a wild row gets no weight: one of at most four that lie far from all
+    others, or one whose response alone outweighs the variance of all the rest while its neighbour's
+    is ordinary.
 
     Args:
         x: a sample of shape (n, d), as an array, a list or a frame.
@@ -135,6 +151,16 @@ def morse_smale_regression(
         max_cells: as in `morse_smale`.
         method: as in `morse_smale`.
 
+    Returns:
+        The cells and their planes.
+
+    Raises:
+        ValueError: if the arguments differ in their rows, both `bandwidth` and `pilot` are given,
+            or a traced call lacks `persistence`, `ridge` or `max_extrema`.
+
+    Source:
+        With `persistence=0` and `ridge=0`, Chen, Genovese and Wasserman (2017).
+
     Example:
         >>> import numpy as np, msjax
         >>> x = np.linspace(-1, 1, 200)
@@ -147,7 +173,7 @@ def morse_smale_regression(
     ridge = None if ridge is None else as_number(ridge, "ridge", 0)
     check_aligned(x=x, y=y, weights=weights)
     values, columns, _ = as_sample(x, "x")
-    response = getattr(y, "name", None) or "y"
+    name = getattr(y, "name", None) or "y"
     y, weights = as_response(y, len(values)), as_weights(weights, len(values))
     if (persistence is None or ridge is None) and namespace(values, y, weights) is np:
         weights = as_weights(weights * ~_wild(values, y, weights), len(y))
@@ -171,9 +197,8 @@ def morse_smale_regression(
     ms = merged_complex(raw, points, Thresholds(persistence, 1.0), limits)
     warn_unless(ms.converged)
     fit = fitted(points, responses, ms.labels, max(len(ms.cells), 1), weights, ridge, columns)
-    return MorseSmaleRegression(
-        ms, fit._padded(ms.count), persistence, ridge, responses.whole, response
-    )
+    fit = fit._padded(ms.count)
+    return MorseSmaleRegression(ms, fit, persistence, ridge, responses.whole, name)
 
 
 def _wild(x: Array, y: Array, weights: Array) -> Bool[Array, " n"]:
@@ -212,10 +237,7 @@ def _chosen(
             "Cross-validation cannot run under `jit` or `vmap`. Pass `persistence` and `ridge`, "
             "for example those that a direct call chose."
         )
-    unmerged = partial(
-        merged_complex, x=points, thresholds=Thresholds(0.0, 1.0), limits=Capacities()
-    )
-    whole = unmerged(raw)
+    whole = merged_complex(raw, points, UNMERGED, Capacities())
     sizes = whole.simplify(0 if persistence is None else persistence).sizes
     cramped = sizes[sizes < ROOMY * (x.shape[1] + 1)].sum() > len(x) / 2
 
@@ -223,6 +245,7 @@ def _chosen(
         pilot = whole.field.refitted(x, kept) if persistence is None or cramped else whole.field
         if pilot is whole.field:
             return whole
-        return unmerged(raw_sides(landscape(pilot, None, Effort.DRAFT), points, Capacity()))
+        draft = raw_sides(landscape(pilot, None, Effort.DRAFT), points, Capacity())
+        return merged_complex(draft, points, UNMERGED, Capacities())
 
     return choose(whole, complex_from, y, weights, persistence, ridge)

@@ -34,9 +34,8 @@ class Resamples(NamedTuple):
 
         def join(flows: Flows, accepted: Array, _: Jet) -> tuple[Flows, Array]:
             """Flows soon gather on ridges. Of those that meet in a resample, one goes on."""
-            keys = bin_keys(flows.position, MET) ^ mix(
-                (flows.notes % len(members)).astype(np.uint32)
-            )
+            sets = (flows.notes % len(members)).astype(np.uint32)
+            keys = bin_keys(flows.position, MET) ^ mix(sets)
             first = flows.notes[representatives(keys, accepted & (flows.rising == 0))]
             return flows._replace(notes=first), first != flows.notes
 

@@ -8,12 +8,13 @@ from jaxtyping import Float, Int
 from .._arrays.algebra import length
 from .._arrays.entry import entry
 from .._arrays.errors import refuse_derivatives_if
-from .._arrays.namespace import Array, constant, for_call, namespace
+from .._arrays.namespace import Array, Scalar, constant, for_call, namespace
 from .._arrays.precise import precise
 from .._arrays.pytree import static
 from .._arrays.rows import concatenate
 from .._arrays.scaling import in_the_plane
 from .._fields.field import Field
+from .._inputs.types import Bounds, Data, Method
 from .._summaries import Result, Table
 from .._topology.complex import MorseSmale, morse_smale
 from .cell_fit import CellFit, fitted
@@ -67,8 +68,24 @@ class Signature(Result):
         """The gradient of each cell's plane."""
         return self.fit.slopes
 
-    def approximation(self, points: Any) -> Float[Array, " m"]:
-        """The height of the plane of each point's cell."""
+    def approximation(self, points: Data) -> Float[Array, " m"]:
+        """The height of the plane of each point's cell.
+
+        Args:
+            points: of shape (m, d), or one point. A frame's columns are matched by name.
+
+        Returns:
+            The heights, with NaN where a flow did not converge.
+
+        Raises:
+            ValueError: if a point is not finite, or has other columns than the field.
+
+        Example:
+            >>> import msjax
+            >>> sig = msjax.signature(msjax.kde([0.0], 1.0), bounds=(0, 2))
+            >>> sig.approximation([1.0]).round(2)
+            array([0.24])
+        """
         return piecewise(self.complex, self.fit, points, "points")
 
     def _tables(self) -> list[Table]:
@@ -82,19 +99,37 @@ class Signature(Result):
 @entry()
 def signature(
     f: Field,
-    points: Any = None,
+    points: Data | None = None,
     *,
-    bounds: Any = None,
-    persistence: Any = 0.005,
+    bounds: Bounds | None = None,
+    persistence: Scalar = 0.005,
     max_extrema: int | None = None,
     max_cells: int | None = None,
-    method: str = "auto",
+    method: Method = "auto",
 ) -> Signature:
     """Summarise a field by its extrema and the best plane in each cell.
 
-    The planes are fitted to f itself, under the uniform measure on the box. `points` stand
-    for that measure, so they should fill the box evenly, as they do by default. The
-    arguments are those of `morse_smale`. To differentiate the planes, pass `points`.
+    A cell's plane minimises ∫ (f(x) − intercept − slopes · x)² dx over the cell.
+
+    Args:
+        f: a field.
+        points: they stand for the uniform measure, so they should fill the box evenly, as they do
+            by default. To differentiate the planes, pass them.
+        bounds: as in `morse_smale`.
+        persistence: as in `morse_smale`.
+        max_extrema: as in `morse_smale`.
+        max_cells: as in `morse_smale`.
+        method: as in `morse_smale`.
+
+    Returns:
+        The graph of extrema and cells, and the planes.
+
+    Raises:
+        TypeError: if `f` is not a field.
+        ValueError: if a traced call has no capacity, or the result exceeds it.
+
+    Source:
+        Chen, Genovese and Wasserman (2017).
 
     Example:
         >>> import msjax

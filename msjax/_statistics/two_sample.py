@@ -1,6 +1,6 @@
 """Whether two samples differ, and in which cells."""
 
-from typing import Any, NamedTuple
+from typing import Literal, NamedTuple
 
 import jax
 from jaxtyping import Float, Int, PRNGKeyArray
@@ -18,7 +18,7 @@ from .._fields.ranges import tamed
 from .._flow.flows import warn_unless
 from .._flow.landscape import landscape
 from .._inputs.arguments import as_capacity, as_choice, as_count, as_key, as_two_samples
-from .._inputs.types import Columns
+from .._inputs.types import Bandwidth, Columns, Data
 from .._summaries import Result, Table
 from .._sums.energies import energies
 from .._topology.complex import Capacities, merged_complex, raw_sides
@@ -73,13 +73,13 @@ class TwoSampleTest(Result):
 
 @entry()
 def two_sample_test(
-    x: Any,
-    y: Any,
-    bandwidth: Any = None,
+    x: Data,
+    y: Data,
+    bandwidth: Bandwidth = None,
     *,
     key: PRNGKeyArray,
     n_permutations: int = 999,
-    procedure: str = "pooled",
+    procedure: Literal["pooled", "split"] = "pooled",
     max_cells: int | None = None,
 ) -> TwoSampleTest:
     """Test whether two samples come from one distribution, and find where they differ.
@@ -100,6 +100,13 @@ def two_sample_test(
             of the density difference of half of the rows, runs an energy test on the other
             half in each, and corrects by Bonferroni. Its `p_value` is blind to mass.
         max_cells: the rows of the result under `jit` or `vmap`. More cells are an error.
+
+    Returns:
+        The p-value of the whole, and those of each cell.
+
+    Raises:
+        ValueError: if the samples differ in their columns, or a value is not finite.
+        TypeError: if `key` is not a JAX random key.
 
     Example:
         >>> import jax, msjax
@@ -123,10 +130,8 @@ def two_sample_test(
     x_labels, y_labels = (labels[rows] for rows in pooled.parts.values())
     sizes = totals(x_labels, 1, k), totals(y_labels, 1, k)
     centres = constant(ratio(totals(labels, pooled.values, k), (sizes[0] + sizes[1])[:, None]))
-    p_values = found.cell_p, found.mass_p, found.shape_p
-    return TwoSampleTest(
-        found.p, x_labels, y_labels, *p_values, *sizes, found.cells, centres, pooled.columns
-    )
+    each = found.cell_p, found.mass_p, found.shape_p, *sizes
+    return TwoSampleTest(found.p, x_labels, y_labels, *each, found.cells, centres, pooled.columns)
 
 
 class _Findings(NamedTuple):

@@ -63,7 +63,7 @@ def choose(
         ms, plane = complex_from(kept > 0), overall_plane(x, y, kept)
 
         def losses(labels: Array) -> Float[Array, "ridges held"]:
-            cells, own = design(x, y, labels, labels.max() + 1, kept), labels[held]
+            cells, own = design(x, y, labels, int(labels.max()) + 1, kept), labels[held]
             found = solve(cells, penalties, plane.about(cells)).coefficients[:, own]
             rise = np.einsum("rmd,md->rm", found[..., 1:], x[held] - cells.centres[own])
             return np.minimum(abs(cells.means[own] + found[..., 0] + rise - y[held]), worst) ** 2

@@ -43,19 +43,15 @@ class ByGrid(ByTiles):
 
     def __call__(self, z: Float[Array, "m d"], mask: Bool[Array, " m"], derivatives: int) -> LogSum:
         # Only flows ask for Hessians. Other queries come all at once, and suit larger batches.
-        tile, batch = (
-            self.tiles.tuning.rows,
-            self.tiles.tuning.batch * (1 if derivatives == 2 else 8),
-        )
-        rough, good = map_rows(
-            _read, self.grid, (split(z),), mask, tile=tile, fixed=(derivatives,), batch=batch
-        )
+        rates, rows = self.tiles.tuning, (split(z),)
+        batch = rates.batch * (1 if derivatives == 2 else 8)
+        fast, good = map_rows(_read, self.grid, rows, mask, rates.rows, (derivatives,), batch=batch)
         rows, real = select(mask & ~good)
         if not len(rows):
-            return rough
+            return fast
         if namespace(rows) is np and len(rows) > FEWEST_TO_SORT:
             rows = rows[z_order(z[rows])]  # Flows have parted, and neighbours skip alike.
-        return overwrite(rough, rows, super().__call__(take(z, rows), real, derivatives))
+        return overwrite(fast, rows, super().__call__(take(z, rows), real, derivatives))
 
 
 def _error(step: Scalar, second_moment: Scalar) -> Array:

@@ -17,7 +17,6 @@ from .._arrays.precise import Precise, split
 from .._arrays.tiling import padded, tiled, tiled_points
 from .by_tiles import ByTiles
 from .gaussian_sum import Accuracy
-from .moments import LogSum
 from .sources import Kernels, Sources, log_kernel
 from .tiles import cut_into_tiles
 
@@ -29,8 +28,8 @@ class BySets(ByTiles):
 
     sets: Int[Array, " m"] | None
 
-    def __call__(self, z: Float[Array, "m d"], mask: Bool[Array, " m"], derivatives: int) -> LogSum:
-        return self.of_sets(self.sets, z, mask, derivatives)
+    def _sets(self) -> Int[Array, " m"] | None:
+        return self.sets
 
 
 def by_sets(sources: Sources, drawn: Float[np.ndarray, "n sets"]) -> BySets:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -31,29 +31,19 @@ MOMENTS_PER_TERM = 30  # So many moments of a pair cost as much as its exponenti
 
 
 class ByTiles(GaussianSum):
-    def __call__(self, z: Float[Array, "m d"], mask: Bool[Array, " m"], derivatives: int) -> LogSum:
-        return self.of_sets(None, z, mask, derivatives)
+    def _sets(self) -> Int[Array, " m"] | None:
+        """If the tiles hold many sets of weights, the one that each query reads."""
 
-    def of_sets(
-        self, sets: Int[Array, " m"] | None, z: Array, mask: Array, derivatives: int
-    ) -> LogSum:
-        """If the tiles hold many sets of weights, each point reads its own."""
-        xp, rates, d = namespace(z, mask), self.tiles.tuning, z.shape[1]
+    def __call__(self, z: Float[Array, "m d"], mask: Bool[Array, " m"], derivatives: int) -> LogSum:
+        xp, tiles, rates, d = namespace(z, mask), self.tiles, self.tiles.tuning, z.shape[1]
         error = max(self.accuracy.value / 10, 10 * epsilon())  # Of all skipped tiles together.
         cutoff = xp.full(len(z), np.inf if self.every_pair else -math.log(error))
-        fewest = rates.queries * self.tiles.log_weights.shape[1] // rates.sources
+        fewest = rates.queries * tiles.log_weights.shape[1] // rates.sources
+        tile = min(max(fewest, 2 ** (rates.pairs // self.size).bit_length() // 2), rates.batch)
         work = self.size * (1 + len(factors(d, derivatives)[0]) / MOMENTS_PER_TERM)
-        return map_rows(
-            _log_sum,
-            self.tiles,
-            (split(z), cutoff, sets),
-            mask,
-            tile=min(max(fewest, 2 ** (rates.pairs // self.size).bit_length() // 2), rates.batch),
-            fixed=(derivatives,),
-            width=d**derivatives,
-            seconds_per_row=work / rates.pairs_per_second,
-            mesh=self.tiles.mesh,
-        )
+        cost: Any = dict(width=d**derivatives, seconds=work / rates.pairs_per_second)
+        rows = split(z), cutoff, self._sets()
+        return map_rows(_log_sum, tiles, rows, mask, tile, (derivatives,), **cost, mesh=tiles.mesh)
 
 
 def _log_sum(
@@ -88,9 +78,7 @@ def _log_sum(
     adaptive = tiles.precisions is not None and derivatives > 0
     shape = 1 + (tiles.responses is not None), len(factors(d, derivatives)[0]) + adaptive, m
     form = partial(product, derivatives, floor)
-    sums = _fold(
-        tiles, wanted & ~wide, centred, form, jnp.add, group, jnp.zeros(shape, floor.dtype)
-    )
+    sums = _fold(tiles, wanted & ~wide, centred, form, jnp.add, group, jnp.zeros(shape))
     form = partial(about_queries, derivatives, floor)
     sums = _fold(tiles, wanted & wide, whole, form, jnp.add, max(1, group // (4 * d)), sums)
     return from_moments(floor, sum_over_sample(sums, tiles.mesh), d, adaptive)
@@ -120,7 +108,7 @@ def _fold(
     needed: Array,
     load: Callable[[Tiles], Pairs],
     function: Callable[[Pairs], Array],
-    combine: jnp.ufunc,
+    combine: Any,
     group: int,
     total: Array,
 ) -> Array:

@@ -1,6 +1,6 @@
 """Points on the boundaries between manifolds, with their normals."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
@@ -21,9 +21,9 @@ from .._flow.extrema import identify
 from .._flow.landscape import Landscape
 from .._flow.loop import follow, start_flows
 from .._inputs.arguments import as_count
-from .._inputs.types import Columns
+from .._inputs.types import Columns, Manifolds
 from .._summaries import Result, Table
-from .partition import side_of
+from .partition import Partition, side_of
 from .passes import Passes
 from .saddles import separating_saddles
 from .side import Side
@@ -61,7 +61,7 @@ class Boundary(Result):
         return [Table("Boundary, points", self.count, columns, self.points, self._columns)]
 
 
-class BoundaryPoints(NamedTuple):
+class Samples(NamedTuple):
     """Boundary points in the field's frame."""
 
     points: Float[Array, "m d"]
@@ -73,7 +73,11 @@ class BoundaryPoints(NamedTuple):
 
 @entry()
 def boundary(
-    ms: Any, side: str = "descending", n_points: int = 512, *, max_saddles: int | None = None
+    ms: Partition,
+    side: Manifolds = "descending",
+    n_points: int = 512,
+    *,
+    max_saddles: int | None = None,
 ) -> Boundary:
     """About `n_points` points on the boundaries between manifolds, to 1e-3 bandwidths.
 
@@ -86,6 +90,18 @@ def boundary(
         side: `"descending"` for the boundary between maxima, `"ascending"` between minima.
         n_points: how many points to aim for.
         max_saddles: needed under `jit` or `vmap` in one or two dimensions, as in `saddles`.
+
+    Returns:
+        The points, with their normals.
+
+    Raises:
+        TypeError: if `ms` is neither a complex nor a clustering.
+        ValueError: if it has no such side, or a traced result exceeds `max_saddles`.
+
+    Example:
+        >>> import msjax
+        >>> msjax.boundary(msjax.mode_clustering([0.0, 4.0], 1.0)).points.round(3)
+        array([[2.]])
     """
     merged, n_points = side_of(ms, side), as_count(n_points, "n_points")
     xp, frame = namespace(merged.label_of_node), merged.basins.land.field.frame
@@ -104,7 +120,7 @@ def boundary(
     )
 
 
-def boundary_points(merged: Side, n_points: int, max_saddles: int | None) -> BoundaryPoints:
+def boundary_points(merged: Side, n_points: int, max_saddles: int | None) -> Samples:
     """The points of `boundary`, in the field's frame."""
     if merged.basins.land.field.dimension > 2:
         found = search(bisected, merged, n_points)
@@ -114,14 +130,12 @@ def boundary_points(merged: Side, n_points: int, max_saddles: int | None) -> Bou
     return take(found, rows)._replace(valid=real)
 
 
-def _traced(merged: Side, saddles: Passes, n_points: int) -> BoundaryPoints:
+def _traced(merged: Side, saddles: Passes, n_points: int) -> Samples:
     """Run against the flow from both sides of each saddle, to an extremum or a face."""
     land = merged.basins.land
     xp, (s, d) = namespace(saddles.points), saddles.points.shape
     if d == 1 or not s:
-        return BoundaryPoints(
-            saddles.points, saddles.across, saddles.ends, xp.full(s, -1), saddles.valid
-        )
+        return Samples(saddles.points, saddles.across, saddles.ends, xp.full(s, -1), saddles.valid)
 
     def turned(vectors: Array) -> Array:
         return xp.stack([-vectors[..., 1], vectors[..., 0]], axis=-1)
@@ -130,10 +144,8 @@ def _traced(merged: Side, saddles: Passes, n_points: int) -> BoundaryPoints:
     starts = (saddles.points + sides * OFFSET * turned(saddles.across)).reshape(-1, 2)
     inside = xp.tile(saddles.valid, 2) & land.domain.within(starts).all(1)
     count = max(3, n_points // max(int(inside.sum()) if xp is np else 2 * s, 1))
-    land = for_curves(land, 2 * s, count)
-    vertices, converged = trace_curves(
-        land.reversed(), land.domain.clip(starts), count, inside, True
-    )
+    land, starts = for_curves(land, 2 * s, count), land.domain.clip(starts)
+    vertices, converged = trace_curves(land.reversed(), starts, inside, count, True)
     # The gradient is the tangent, except close to an extremum, where every flow ends.
     crowded = squared_norm(vertices - vertices[:, -1:]) < CROWDED**2
     valid = inside[:, None] & ~(converged[:, None] & crowded)
@@ -148,9 +160,7 @@ def _traced(merged: Side, saddles: Passes, n_points: int) -> BoundaryPoints:
 
     curves = xp.repeat(xp.arange(s), 2 * count - 1)
     points, normals = joined(vertices, saddles.points), joined(normals, saddles.across)
-    return BoundaryPoints(
-        points, normals, saddles.ends[curves], curves, joined(valid, saddles.valid)
-    )
+    return Samples(points, normals, saddles.ends[curves], curves, joined(valid, saddles.valid))
 
 
 def labels_reached(
@@ -168,12 +178,10 @@ class _Brackets(NamedTuple):
     second: Int[Array, " m"]  # The label at b.
 
 
-def bisected(merged: Side, n_points: int) -> BoundaryPoints:
+def bisected(merged: Side, n_points: int) -> Samples:
     """Close in along chords that cross the boundary."""
-    land, (a, b) = (
-        merged.basins.land.for_values(POINT_COST * n_points),
-        _crossings(merged, n_points),
-    )
+    land = merged.basins.land.for_values(POINT_COST * n_points)
+    a, b = _chords_across(merged, n_points)
     xp, domain, chord = namespace(a), land.domain, land.domain.chord(a, b)
     first, second = (labels_reached(merged, land, end, chord.any(1)) for end in (a, b))
     valid = (first >= 0) & (first != second)
@@ -190,17 +198,16 @@ def bisected(merged: Side, n_points: int) -> BoundaryPoints:
     normals = normals_by_flow(land, points := domain.middle(a, b), valid)
     normals = normals * xp.sign((normals * chord).sum(1) * (second - first))[:, None]
     between = xp.sort(xp.stack([first, second], axis=1), axis=1)
-    return BoundaryPoints(points, normals, between, xp.full(n_points, -1), valid & normals.any(1))
+    return Samples(points, normals, between, xp.full(n_points, -1), valid & normals.any(1))
 
 
-def _crossings(merged: Side, count: int) -> tuple[Float[Array, "count d"], Float[Array, "count d"]]:
+def _chords_across(
+    merged: Side, count: int
+) -> tuple[Float[Array, "count d"], Float[Array, "count d"]]:
     """Points among the starts and all over the box, and the nearest with another label, if any."""
     marks, fill = merged.basins.marks, merged.basins.land.domain.fill(count)
-    own = marks.points, merged.labels_of(marks.labels)
-    xp, (points, labels) = (
-        namespace(marks.points),
-        concatenate(own, (fill, merged.reached(fill)[0])),
-    )
+    xp, own = namespace(marks.points), (marks.points, merged.labels_of(marks.labels))
+    points, labels = concatenate(own, (fill, merged.reached(fill)[0]))
     # Half of the chords set out from landmarks, evenly along their order, if there are enough.
     known, turn = (marks.labels >= 0).sum(), xp.arange(count)
     used = xp.minimum(known, count // 2)

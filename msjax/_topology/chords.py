@@ -8,7 +8,7 @@ from jaxtyping import Bool, Float, Int
 from .._arrays.algebra import squared_norm
 from .._arrays.keys import bin_keys, least_in_group, mix, representatives
 from .._arrays.loops import loop
-from .._arrays.namespace import Array, namespace
+from .._arrays.namespace import Array, Flag, namespace
 from .._arrays.neighbours import nearest, sites
 from .._arrays.order import spatial_order
 from .._arrays.rows import concatenate, scatter, select, take, totals
@@ -100,7 +100,7 @@ def _bridges(marks: Landmarks, first: Chords, basins: int) -> Chords:
         bridges = scatter(bridges, count + xp.arange(len(rows)), new, where=real)
         return join(part, new), bridges, count + real.sum()
 
-    def apart(state: tuple[Array, Chords, Array]) -> Array:
+    def apart(state: tuple[Array, Chords, Array]) -> Flag:
         return (valid & (groups(state[0]) != groups(state[0])[:1])).any()
 
     # Each round takes one chord for each part, and at least halves their number.

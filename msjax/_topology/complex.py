@@ -1,6 +1,6 @@
 """The Morse-Smale complex: each point's maximum and minimum, and the cells that they make."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from jaxtyping import Float, Int
 
@@ -8,7 +8,7 @@ from .._arrays import progress
 from .._arrays.capacity import Capacity
 from .._arrays.entry import entry
 from .._arrays.keys import distinct_pairs, row_of_pair
-from .._arrays.namespace import Array, Count, constant, for_call, is_traced, namespace
+from .._arrays.namespace import Array, Count, Scalar, constant, for_call, is_traced, namespace
 from .._arrays.order import spatial_order
 from .._arrays.precise import Precise, precise
 from .._arrays.pytree import static
@@ -17,11 +17,12 @@ from .._fields.field import Field, as_field
 from .._flow.flows import warn_unless
 from .._flow.landscape import Effort, Landscape, landscape
 from .._inputs.arguments import as_capacity, as_number, as_queries
+from .._inputs.types import Bounds, Data, Method
 from .._summaries import Table
 from .basins import Basins, find_basins
 from .partition import Partition
 from .side import Side
-from .simplification import Thresholds, simplified
+from .simplification import Thresholds, as_thresholds, simplified
 
 FILL = 2**14  # Points that fill a box: 128 a side in the plane. A line gets a quarter.
 
@@ -82,16 +83,18 @@ class MorseSmale(Partition[Field]):
 @entry()
 def morse_smale(
     f: Field,
-    points: Any = None,
+    points: Data | None = None,
     *,
-    bounds: Any = None,
-    persistence: Any = 0.0,
-    min_size: Any = 1,
+    bounds: Bounds | None = None,
+    persistence: Scalar = 0.0,
+    min_size: Scalar = 1,
     max_extrema: int | None = None,
     max_cells: int | None = None,
-    method: str = "auto",
+    method: Method = "auto",
 ) -> MorseSmale:
     """Label points by the maximum and the minimum that their flows reach.
+
+    A cell is the intersection of a maximum's descending manifold and a minimum's ascending one.
 
     Args:
         f: a field.
@@ -106,6 +109,16 @@ def morse_smale(
             that is less. Exceeding either is an error.
         method: `"auto"` or `"exact"`, as in `mode_clustering`.
 
+    Returns:
+        The extrema, the cells and each point's labels.
+
+    Raises:
+        TypeError: if `f` is not a field.
+        ValueError: if a traced call has no capacity, or the result exceeds it.
+
+    Source:
+        Chen, Genovese and Wasserman (2017).
+
     Example:
         >>> import jax.numpy as jnp, msjax
         >>> f = msjax.field(lambda x: jnp.cos(x[0]) + 2 * jnp.cos(x[1]), bounds=([-1, -1], [7, 7]))
@@ -115,9 +128,7 @@ def morse_smale(
     """
     d, effort = as_field(f).dimension, Effort.of(method)
     land = landscape(f, for_call(f).bulk() if points is None and bounds is None else bounds, effort)
-    thresholds = Thresholds(
-        as_number(persistence, "persistence", 0), as_number(min_size, "min_size", 0)
-    )
+    thresholds = as_thresholds(persistence, as_number(min_size, "min_size", 0))
     if points is None:
         x = f.frame.position(land.domain.fill(FILL if d > 1 else FILL // 4))
     else:
@@ -140,10 +151,8 @@ class Capacities(NamedTuple):
 
 def capacities(max_extrema: int | None, max_cells: int | None, n: int, traced: bool) -> Capacities:
     extrema = as_capacity(max_extrema, "max_extrema", traced)
-    usual = extrema.rows and min(extrema.rows**2, n)
-    return Capacities(
-        extrema, as_capacity(usual if max_cells is None else max_cells, "max_cells", False)
-    )
+    cells = extrema.rows and min(extrema.rows**2, n) if max_cells is None else max_cells
+    return Capacities(extrema, as_capacity(cells, "max_cells", False))
 
 
 def raw_sides(land: Landscape, x: Precise, capacity: Capacity) -> list[Basins]:
@@ -167,17 +176,10 @@ def _complex(
     (up, down), max_labels, min_labels = sides, sides[0].labels, sides[1].labels
     found = distinct_pairs(max_labels, min_labels, limits.cells.rows)
     cells, labels, count = limits.cells.checked(found, found.size)
+    sizes = totals(labels, 1, len(cells))
     converged = (up.basins.labels >= 0) & (down.basins.labels >= 0)
     return MorseSmale(
-        *(
-            labels,
-            totals(labels, 1, len(cells)),
-            converged,
-            count,
-            sides,
-            thresholds,
-            limits.extrema,
-        ),
+        *(labels, sizes, converged, count, sides, thresholds, limits.extrema),
         *(up.positions.whole, up.values, up.persistence, max_labels, up.count),
         *(down.positions.whole, down.values, down.persistence, min_labels, down.count),
         *(cells, x, limits.cells),

@@ -25,7 +25,7 @@ class Dendrogram(NamedTuple):
         return repeat(len(self.ancestors), double, values)
 
     def climb(self, nodes: Array, heights: Float[Array, " 2k+1"], floors: Array) -> Array:
-        """Each node's last ancestor whose height is at least its floor. Heights fall to the root."""
+        """Each node's last ancestor whose height is at least its floor. The root is lowest."""
 
         def halve(turn: Array, nodes: Array) -> Array:
             above = self.ancestors[len(self.ancestors) - 1 - turn][nodes]

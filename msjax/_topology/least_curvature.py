@@ -19,9 +19,7 @@ from .passes import SEARCH_STEPS, Passes
 from .side import Side
 from .transport import Seen, Walk, walk
 
-RAYS = (
-    16  # Flows from each critical point in three dimensions or more: a way in each octant, twice.
-)
+RAYS = 16  # Flows from each critical point past the plane: two for each octant.
 
 
 class _Places(NamedTuple):

@@ -46,7 +46,25 @@ class Partition[F: Field](Result):
 
     @entry()
     def predict(self, points: Data) -> Int[Array, " m"]:
-        """The label of each new point, by its flows."""
+        """The label of each new point, by its flows.
+
+        A point whose flows end where no labelled point's did gets the nearest one's label.
+
+        Args:
+            points: of shape (m, d), or one point. A frame's columns are matched by name.
+
+        Returns:
+            The labels, with -1 where a flow did not converge.
+
+        Raises:
+            ValueError: if a point is not finite, or has other columns than the field.
+
+        Example:
+            >>> import msjax
+            >>> ms = msjax.morse_smale(msjax.kde([0.0, 0.1, 5.0], 1.0), bounds=(-2, 7))
+            >>> ms.cells[ms.predict([-1.0, 6.0]), 0]
+            array([0, 1])
+        """
         x, _ = as_queries(points, self.field.dimension, self.field.columns)
         self = for_call(self, x)
         basins = self._sides[0].basins
@@ -58,14 +76,31 @@ class Partition[F: Field](Result):
 
     @entry()
     def simplify(self, persistence: Scalar) -> Self:
-        """The result that this `persistence` would have given. No flow is run again."""
+        """The result that this `persistence` would have given. No flow is run again.
+
+        It starts from the raw basins, so it can have more clusters than a cut of the tree.
+
+        Args:
+            persistence: an extremum that stands out from its saddle by less than this fraction of
+                the field's range joins the neighbour across it. A clustering's range starts at 0.
+
+        Returns:
+            A result of the same kind.
+
+        Raises:
+            ValueError: if `persistence` is negative, or a traced result exceeds its capacity.
+
+        Example:
+            >>> import msjax
+            >>> c = msjax.mode_clustering([0.0, 0.1, 0.2, 5.0, 5.2], 0.5)
+            >>> c.count, c.simplify(0.9).count
+            (2, 1)
+        """
         self, persistence = for_call((self, as_number(persistence, "persistence", 0)))
         thresholds = self._thresholds._replace(persistence=persistence)
         rows = max(len(side.values) for side in self._sides)
-        raw, capacity = (
-            [side.basins for side in self._sides],
-            self._capacity.again(rows, is_traced(self)),
-        )
+        raw = [side.basins for side in self._sides]
+        capacity = self._capacity.again(rows, is_traced(self))
         return cast(Self, self._with(simplified(raw, thresholds, capacity), thresholds))
 
 

@@ -20,9 +20,7 @@ from .merging import Edges, merge, to_higher
 
 TRIES = 2  # Searches for each pair of neighbouring basins, since one may lose its way.
 STRETCH = 4.0  # Or, in a thorough search, for each stretch of so many bandwidths between them.
-WAYS_OUT = (
-    3  # Axes along which a thorough search leaves each extremum. The gentlest lead to passes.
-)
+WAYS_OUT = 3  # Axes along which searches leave an extremum. The gentlest lead to passes.
 SEARCH_STEPS = 20  # A search that takes longer has lost its way. A thorough one gets twice this.
 BISECTIONS = 8  # A chord is flat at its lowest, so that is then right to 1e-5 of its dip.
 LONG = 16.0  # Bandwidths. Bisection may miss the dip in a chord that is longer.

@@ -1,7 +1,5 @@
 """The saddles on the boundaries between manifolds."""
 
-from typing import Any
-
 import numpy as np
 from jaxtyping import Float, Int
 
@@ -15,10 +13,10 @@ from .._arrays.rows import concatenate, take
 from .._flow.extrema import same_place
 from .._flow.implicit import differentiable
 from .._inputs.arguments import as_capacity
-from .._inputs.types import Columns
+from .._inputs.types import Columns, Manifolds
 from .._summaries import Result, Table
 from .basins import roughly, sorted_passes
-from .partition import side_of
+from .partition import Partition, side_of
 from .passes import Passes, find_passes
 from .side import Side
 
@@ -48,7 +46,9 @@ class Saddles(Result):
 
 
 @entry()
-def saddles(ms: Any, side: str = "descending", *, max_saddles: int | None = None) -> Saddles:
+def saddles(
+    ms: Partition, side: Manifolds = "descending", *, max_saddles: int | None = None
+) -> Saddles:
     """The critical points through which neighbouring manifolds meet.
 
     Each is polished on the exact field, and checked by flowing off both of its sides. A pass
@@ -58,6 +58,13 @@ def saddles(ms: Any, side: str = "descending", *, max_saddles: int | None = None
         ms: the result of `morse_smale`, or of `mode_clustering` for its descending side.
         side: `"descending"` for saddles between maxima, `"ascending"` between minima.
         max_saddles: the rows of the result under `jit` or `vmap`. More are an error.
+
+    Returns:
+        The saddles, and the pair of extrema that each joins.
+
+    Raises:
+        TypeError: if `ms` is neither a complex nor a clustering.
+        ValueError: if it has no such side, or a traced result exceeds `max_saddles`.
 
     Example:
         >>> import msjax

@@ -37,7 +37,7 @@ class Side[F: Field](Pytree):
         return self.label_of_node[namespace(nodes).minimum(nodes, len(self.label_of_node) - 1)]
 
     def reached(self, z: Float[Array, "m d"]) -> tuple[Int[Array, " m"], Bool[Array, " m"]]:
-        """The label that each new start reaches, or -1 if no old one did; and whether it arrived."""
+        """The label that each new start reaches, or -1 if no old one did, and if it arrived."""
         nodes, converged = nodes_reached(self.basins, z)
         return self.labels_of(nodes), converged
 

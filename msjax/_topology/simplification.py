@@ -10,6 +10,7 @@ from .._arrays.loops import search
 from .._arrays.namespace import Array, Scalar, epsilon, namespace
 from .._arrays.rows import take
 from .._fields.field import Field
+from .._inputs.arguments import as_number
 from .basins import Basins
 from .merging import Offer, merge, smallest_first, to_higher
 from .side import Side, survivors
@@ -22,6 +23,11 @@ FEWEST_APART, LEAST_DROP, SMALL_GROUPS = 5, 3.0, 50.0
 class Thresholds(NamedTuple):
     persistence: Scalar  # A fraction of the field's range.
     min_size: Scalar | None  # None is the rule of Chen, Genovese and Wasserman (2016).
+
+
+def as_thresholds(persistence: Scalar, min_size: Scalar | None) -> Thresholds:
+    size = None if min_size is None else as_number(min_size, "min_size", 0)
+    return Thresholds(as_number(persistence, "persistence", 0), size)
 
 
 def simplified[F: Field](

@@ -1,7 +1,5 @@
 """The projected Hessian, and the assumptions (D) and (A) under which boundaries are stable."""
 
-from typing import Any
-
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
@@ -13,10 +11,10 @@ from .._arrays.namespace import Array, namespace
 from .._arrays.pytree import static
 from .._fields.field import Field, as_field
 from .._inputs.arguments import as_count, as_normals, as_queries
-from .._inputs.types import Columns
+from .._inputs.types import Columns, Data
 from .._summaries import Result, Table
 from .least_curvature import Least, least_on_boundary
-from .partition import side_of
+from .partition import Partition, side_of
 from .saddles import separating_saddles
 
 
@@ -55,7 +53,7 @@ class Stability(Result):
 
 
 @entry()
-def projected_hessian(f: Field, points: Any, normals: Any) -> Array:
+def projected_hessian(f: Field, points: Data, normals: Data) -> Array:
     """Vᵀ ∇²f V at each point, in the data's units.
 
     Args:
@@ -63,6 +61,15 @@ def projected_hessian(f: Field, points: Any, normals: Any) -> Array:
         points: of shape (m, d).
         normals: one vector for each point, (m, d), which gives (m,); or k of them,
             (m, d, k), which gives (m, k, k). V is these, made orthonormal in order.
+
+    Returns:
+        A number or a matrix for each point.
+
+    Raises:
+        ValueError: if a normal is 0, or the shapes do not agree.
+
+    Source:
+        Chen, Genovese and Wasserman (2017).
 
     Example:
         >>> import msjax
@@ -81,18 +88,30 @@ def projected_hessian(f: Field, points: Any, normals: Any) -> Array:
 
 
 @entry()
-def stability(ms: Any, n_points: int = 192, *, max_saddles: int | None = None) -> Stability:
-    """Check the assumptions (D) and (A) of the stability theorem on the boundaries.
+def stability(ms: Partition, n_points: int = 192, *, max_saddles: int | None = None) -> Stability:
+    """Check the assumptions of the stability theorem on the boundaries.
 
-    The projected Hessian is taken at the saddles, at the lower critical points where
-    boundaries meet, and every 0.15 bandwidths along flows that run out from them. In
-    three dimensions or more, flows also run out from `n_points` points of the boundary.
-    The result is the extreme over those points, and carries no derivatives.
+    (D) asks that Vᵀ ∇²f V be positive definite all over the descending manifolds' boundary, where V
+    spans its normals, and (A) that it be negative definite on the ascending ones'.
+
+    It is taken at the saddles, at the lower critical points where boundaries meet, and every 0.15
+    bandwidths along flows that run out from them. In three dimensions or more, flows also run out
+    from `n_points` points of the boundary.
 
     Args:
         ms: the result of `morse_smale`, or of `mode_clustering` for (D) alone.
         n_points: as in `boundary`.
         max_saddles: needed under `jit` or `vmap`, as in `saddles`.
+
+    Returns:
+        The extremes over those points, which carry no derivatives.
+
+    Raises:
+        TypeError: if `ms` is neither a complex nor a clustering.
+        ValueError: if a traced result exceeds `max_saddles`.
+
+    Source:
+        Chen, Genovese and Wasserman (2017).
 
     Example:
         >>> import msjax
@@ -105,9 +124,8 @@ def stability(ms: Any, n_points: int = 192, *, max_saddles: int | None = None) -
 
     def least(side: str) -> Least:
         merged = side_of(ms, side)
-        return search(
-            least_on_boundary, merged, separating_saddles(merged, max_saddles)[0], n_points
-        )
+        saddles = separating_saddles(merged, max_saddles)[0]
+        return search(least_on_boundary, merged, saddles, n_points)
 
     with progress.reporting("stability"):
         d = least("descending")

@@ -98,6 +98,5 @@ def normals_by_flow(land: Landscape, points: Array, mask: Bool[Array, " m"]) -> 
         normal = matmul(axes[:, None, :, -1], spread)
         return Seen(spread, xp.where(rates[:, -1] > 1e-5 * size, speed, np.inf)[:, None], normal)
 
-    return normalised(
-        walk(land, points, xp.eye(points.shape[1]), mask, visit, 1, False).witness[:, 0]
-    )
+    found = walk(land, points, xp.eye(points.shape[1]), mask, visit, 1, False)
+    return normalised(found.witness[:, 0])

@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
+from .._inputs.types import ColumnChoice
 from .._statistics.bootstrap import Bootstrap
 from .._statistics.clustering import Clustering
 from .._statistics.regression import MorseSmaleRegression
@@ -20,6 +21,21 @@ def persistence(result: Clustering | MorseSmale | Bootstrap, ax: Axes | None = N
 
     The global extrema have no saddle. They are hollow, and drawn at the other end of the range.
     The result of `bootstrap` is drawn in √p, with the band outside which modes are significant.
+
+    Args:
+        result: from `mode_clustering`, `morse_smale` or `bootstrap`.
+        ax: where to draw; by default a new figure.
+
+    Returns:
+        The axes.
+
+    Raises:
+        TypeError: if `result` is of another kind.
+
+    Example:
+        >>> import msjax
+        >>> c = msjax.mode_clustering([0.0, 0.1, 0.2, 5.0, 5.2], 0.5)
+        >>> ax = msjax.plot.persistence(c)
     """
     result, ax = style.checked(result, Clustering, MorseSmale, Bootstrap), style.axes(ax)
     modes, name = style.MAXIMA | dict(label="modes"), "density"
@@ -41,12 +57,8 @@ def persistence(result: Clustering | MorseSmale | Bootstrap, ax: Axes | None = N
     for values, drops, marker in kinds:
         points = np.c_[np.clip(values + drops, span[0], span[1]), values]
         style.marks(ax, points[1:], marker)
-        hollow = dict(color="white", edgecolors=marker["color"], label=None)
-        style.marks(
-            ax,
-            points[:1],
-            marker | hollow | dict(label=marker["label"]) if len(points) == 1 else marker | hollow,
-        )
+        hollow = marker | dict(color="white", edgecolors=marker["color"])
+        style.marks(ax, points[:1], hollow if len(points) == 1 else hollow | dict(label=None))
     style.name_axes(ax, f"{name} at the saddle", f"{name} at the extremum")
     ax.set_aspect("equal")
     ax.locator_params(nbins=5)
@@ -55,7 +67,7 @@ def persistence(result: Clustering | MorseSmale | Bootstrap, ax: Axes | None = N
 
 
 def regression(
-    result: MorseSmaleRegression, ax: Axes | None = None, *, columns: Any = None
+    result: MorseSmaleRegression, ax: Axes | None = None, *, columns: ColumnChoice | None = None
 ) -> Axes:
     """The fit, coloured by cell.
 
@@ -67,6 +79,17 @@ def regression(
         ax: where to draw; by default a new figure.
         columns: one column, by name or number, to draw the responses against instead. Each
             cell's line then holds the other columns at the cell's means.
+
+    Returns:
+        The axes.
+
+    Raises:
+        TypeError: if `result` is of another kind.
+
+    Example:
+        >>> import msjax
+        >>> reg = msjax.morse_smale_regression([0, 1, 2], [1, 3, 5], 1, persistence=0, ridge=0)
+        >>> ax = msjax.plot.regression(reg)
     """
     result = style.checked(result, MorseSmaleRegression)
     fit, x, labels, pilot = result.fit, result.complex.points, result.labels, result.pilot
@@ -83,7 +106,7 @@ def regression(
     if columns is None and pilot.dimension > 2:
         fitted = fit.at(x[rows], labels[rows])
         style.dots(ax, fitted, result.y[rows], labels[rows])
-        ax.axline((result.y.mean(),) * 2, slope=1, color="0.2", linewidth=1)
+        ax.axline((mean := float(result.y.mean()), mean), slope=1, color="0.2", linewidth=1)
         style.name_axes(ax, f"fitted {result.response}", result.response)
         return ax
 

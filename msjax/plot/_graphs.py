@@ -1,5 +1,8 @@
 """The paper's two graphs: the signature, and the cells of a density difference."""
 
+from functools import partial
+from typing import Any
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
@@ -15,12 +18,33 @@ from .._statistics.signature import Signature
 from .._topology.complex import MorseSmale
 from . import _style as style
 
-MOST_LABELS = 40
+MOST_LABELS = 40  # More numbers would cover each other.
+HIGHER, LOWER, NEITHER = "#d1495b", "#30638e", "0.9"
+NUMBERS: Any = dict(color="white", weight="bold", ha="center", va="center_baseline", zorder=5)
 NEAR = 1.5  # Spacings of the points, within which two in different cells show that these touch.
 
 
 def signature(result: Signature | DensityDifference, ax: Axes | None = None) -> Axes:
-    """Maxima in blue and minima in green, with their numbers. A stronger cell is a wider edge."""
+    """Maxima in blue and minima in green, with their numbers. A stronger cell is a wider edge.
+
+    Args:
+        result: from `signature` or `density_difference`.
+        ax: where to draw; by default a new figure.
+
+    Returns:
+        The axes.
+
+    Raises:
+        TypeError: if `result` is of another kind.
+
+    Source:
+        Chen, Genovese and Wasserman (2017).
+
+    Example:
+        >>> import msjax
+        >>> sig = msjax.signature(msjax.kde([0.0, 4.0], 1.0))
+        >>> ax = msjax.plot.signature(sig)
+    """
     result = style.checked(result, Signature, DensityDifference)
     sig = result if isinstance(result, Signature) else result.signature
     ax, ms = style.axes(ax), sig.complex
@@ -29,30 +53,14 @@ def signature(result: Signature | DensityDifference, ax: Axes | None = None) -> 
     options = dict(linewidths=widths, colors="0.35", alpha=0.7, capstyle="round")
     ax.add_collection(LineCollection(list(sig.positions[edges]), **options))  # pyright: ignore
     maxima, minima = np.split(sig.positions, [len(ms.maxima)])
-    few = ms.max_count + ms.min_count <= MOST_LABELS
-    for nodes, kind in (
-        (maxima[: ms.max_count], style.MAXIMA),
-        (minima[: ms.min_count], style.MINIMA),
-    ):
+    few, kinds = ms.max_count + ms.min_count <= MOST_LABELS, (style.MAXIMA, style.MINIMA)
+    for nodes, kind in zip((maxima[: ms.max_count], minima[: ms.min_count]), kinds, strict=True):
         style.marks(ax, nodes, kind | dict(marker="o"), 380 if few else 90)
-        for number, (x, y) in enumerate(nodes[: MOST_LABELS * few]):
-            ax.text(
-                x,
-                y,
-                str(number),
-                color="white",
-                weight="bold",
-                ha="center",
-                va="center_baseline",
-                zorder=5,
-            )
+        for number, (x, y) in enumerate(nodes[: MOST_LABELS * few].tolist()):
+            ax.text(x, y, str(number), **NUMBERS)
     _bare(ax)
-    key = [
-        Line2D(
-            [], [], marker="o", linestyle="", markersize=9, color=kind["color"], label=kind["label"]
-        )
-        for kind in (style.MAXIMA, style.MINIMA)
-    ]
+    dot = partial(Line2D, [], [], marker="o", linestyle="", markersize=9)
+    key = [dot(color=kind["color"], label=kind["label"]) for kind in kinds]
     widest = f"cells; the steepest has slope {strengths.max():.2g}"
     edge = Line2D([], [], color="0.5", linewidth=5, solid_capstyle="butt", label=widest)
     style.legend(ax, [*key, edge])
@@ -64,6 +72,24 @@ def difference(result: DensityDifference, ax: Axes | None = None) -> Axes:
 
     Discs are placed by multidimensional scaling of the cells' centres, and joined if the cells
     share a boundary. Each pie shows the shares in which a sample is significantly denser.
+
+    Args:
+        result: from `density_difference`.
+        ax: where to draw; by default a new figure.
+
+    Returns:
+        The axes.
+
+    Raises:
+        TypeError: if `result` is of another kind.
+
+    Source:
+        Chen, Genovese and Wasserman (2017).
+
+    Example:
+        >>> import jax, msjax
+        >>> d = msjax.density_difference([0] * 99, [3] * 99, 1.0, key=jax.random.key(0))
+        >>> ax = msjax.plot.difference(d)
     """
     result, ax = style.checked(result, DensityDifference), style.axes(ax)
     sig, k = result.signature, int(result.signature.complex.count)
@@ -73,27 +99,21 @@ def difference(result: DensityDifference, ax: Axes | None = None) -> Axes:
     room = (length(places[i] - places[j]) / (radii[i] + radii[j])).min(initial=np.inf)
     radii = radii * np.clip(0.9 * room, 0.07 * extent, 0.2 * extent)
 
-    lines = LineCollection(
-        list(places[_touching(sig.complex)]), colors="0.5", linewidths=1, zorder=1
-    )
-    ax.add_collection(lines)
+    lines = list(places[_touching(sig.complex)])
+    ax.add_collection(LineCollection(lines, colors="0.5", linewidths=1, zorder=1))
     for cell in np.argsort(-radii):
-        centre, radius = tuple(places[cell]), radii[cell]
-        ax.add_patch(Circle(centre, radius, facecolor=style.NEITHER, zorder=2))
+        centre, radius = (float(places[cell, 0]), float(places[cell, 1])), radii[cell]
+        ax.add_patch(Circle(centre, radius, facecolor=NEITHER, zorder=2))
         turns = [90 - 360 * result.positive[cell], 90.0, 90 + 360 * result.negative[cell]]
-        for start, stop, colour in zip(turns, turns[1:], (style.HIGHER, style.LOWER), strict=False):
+        for start, stop, colour in zip(turns, turns[1:], (HIGHER, LOWER), strict=False):
             if stop > start:
                 ax.add_patch(Wedge(centre, radius, start, stop, facecolor=colour, zorder=2))
         ax.add_patch(Circle(centre, radius, fill=False, edgecolor="0.2", linewidth=0.8, zorder=2))
         if k <= MOST_LABELS:
-            corner = tuple(places[cell] + 0.71 * radius)
+            corner = (places[cell] + 0.71 * radius).tolist()
             ax.annotate(str(cell), corner, (2, 2), textcoords="offset points", fontsize=9)
     _bare(ax)
-    key = {
-        "x is denser": style.HIGHER,
-        "y is denser": style.LOWER,
-        "not significant": style.NEITHER,
-    }
+    key = {"x is denser": HIGHER, "y is denser": LOWER, "not significant": NEITHER}
     style.legend(ax, [Patch(facecolor=c, edgecolor="0.2", label=name) for name, c in key.items()])
     return ax
 

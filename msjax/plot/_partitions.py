@@ -6,9 +6,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
-from .._arrays.namespace import Array
+from .._arrays.namespace import Array, Scalar
 from .._arrays.scaling import in_the_plane
 from .._fields.field import Field
+from .._inputs.types import ColumnChoice
 from .._statistics.bootstrap import Bootstrap
 from .._statistics.clustering import Clustering
 from .._statistics.regression import MorseSmaleRegression
@@ -16,6 +17,7 @@ from .._statistics.signature import Signature
 from .._summaries import column_names
 from .._topology.boundary import boundary
 from .._topology.complex import MorseSmale
+from .._topology.partition import SIDES
 from .._topology.saddles import saddles
 from . import _style as style
 
@@ -23,7 +25,7 @@ PIXELS = 160  # Across the box, for contours and for the colours of cells.
 
 
 def clusters(
-    result: Clustering | Bootstrap, ax: Axes | None = None, *, columns: Any = None
+    result: Clustering | Bootstrap, ax: Axes | None = None, *, columns: ColumnChoice | None = None
 ) -> Axes:
     """The rows, coloured by cluster, and the modes. At most about 20,000 rows are drawn.
 
@@ -34,8 +36,19 @@ def clusters(
         result: from `mode_clustering`; or from `bootstrap`, which fades the unsure rows.
         ax: where to draw; by default a new figure.
         columns: two columns, by name or number, to draw instead.
+
+    Returns:
+        The axes.
+
+    Raises:
+        TypeError: if `result` is of another kind.
+
+    Example:
+        >>> import msjax
+        >>> c = msjax.mode_clustering([0.0, 0.1, 0.2, 5.0, 5.2], 0.5)
+        >>> ax = msjax.plot.clusters(c)
     """
-    result, strength = style.checked(result, Clustering, Bootstrap), None
+    result, strength = style.checked(result, Clustering, Bootstrap), 1.0
     if isinstance(result, Bootstrap):
         result, strength = result.clustering, np.clip(2 * result.label_confidence - 1, 0.3, 1) ** 2
     extrema = [(result.modes[: result.count], style.MAXIMA | dict(label="modes", color="0.1"))]
@@ -46,20 +59,41 @@ def cells(
     result: MorseSmale | Signature | MorseSmaleRegression,
     ax: Axes | None = None,
     *,
-    columns: Any = None,
+    columns: ColumnChoice | None = None,
 ) -> Axes:
-    """The cells, and the maxima and minima. The arguments are as in `clusters`.
+    """The cells, and the maxima and minima.
 
     In the plane, the descending manifolds' boundary is solid and the ascending ones' dashed.
+
+    Args:
+        result: from `morse_smale`, `signature` or `morse_smale_regression`.
+        ax: where to draw; by default a new figure.
+        columns: as in `clusters`.
+
+    Returns:
+        The axes.
+
+    Raises:
+        TypeError: if `result` is of another kind.
+
+    Example:
+        >>> import msjax
+        >>> sig = msjax.signature(msjax.kde([0.0, 4.0], 1.0))
+        >>> ax = msjax.plot.cells(sig)
     """
     result = style.checked(result, MorseSmale, Signature, MorseSmaleRegression)
     ms = result if isinstance(result, MorseSmale) else result.complex
     extrema = [(ms.maxima[: ms.max_count], style.MAXIMA), (ms.minima[: ms.min_count], style.MINIMA)]
-    return _draw(ms, ms.points, extrema, None, ax, columns)
+    return _draw(ms, ms.points, extrema, 1.0, ax, columns)
 
 
 def _draw(
-    result: Any, x: Array, extrema: list[Any], strength: Array, ax: Axes | None, columns: Any
+    result: Any,
+    x: Array,
+    extrema: list[Any],
+    strength: Scalar,
+    ax: Axes | None,
+    columns: ColumnChoice,
 ) -> Axes:
     field, rows = result.field, style.shown(result.labels)
     d, names = field.dimension, column_names(field.columns, field.dimension)
@@ -83,12 +117,10 @@ def _draw(
             _landscape(ax, result, field, domain.corners, pair, filled)
 
     if not filled or len(x) <= style.MOST_POINTS / 4:
-        strength = 1.0 if strength is None else strength[rows]
         across, up = places[len(nodes) :].T
-        style.dots(ax, across, up, result.labels[rows], strength)
-    for part, (_, marker) in zip(
-        np.split(places[: len(nodes)], [len(extrema[0][0])]), extrema, strict=False
-    ):
+        style.dots(ax, across, up, result.labels[rows], np.broadcast_to(strength, len(x))[rows])
+    parts = np.split(places[: len(nodes)], [len(extrema[0][0])])
+    for part, (_, marker) in zip(parts, extrema, strict=False):
         style.marks(ax, part, marker)
     style.name_axes(ax, *titles)
     style.legend(ax)
@@ -110,12 +142,10 @@ def _landscape(
         ax.contour(*plane, values, np.unique(levels), colors="0.25", **options)
 
     passes = []
-    for side, dashes in [("descending", "solid"), ("ascending", "dashed")][: 1 + filled]:
+    for side, dashes in zip(SIDES[: 1 + filled], ("solid", "dashed"), strict=False):
         found = boundary(result, side, n_points=1024)
         lines = [found.points[found.curves == k][:, pair] for k in np.unique(found.curves)]
-        ax.add_collection(
-            LineCollection(lines, colors="0.1", linewidths=1.1, linestyles=dashes, zorder=3)
-        )
+        ax.add_collection(LineCollection(lines, colors="0.1", lw=1.1, linestyles=dashes, zorder=3))
         passes.append(saddles(result, side).points[:, pair])
     style.marks(ax, np.concatenate(passes), style.SADDLES, 45)
     ax.set(xlim=corners[:, pair[0]], ylim=corners[:, pair[1]])

@@ -1,5 +1,6 @@
 """What the pictures share."""
 
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -7,8 +8,9 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 
 from .._arrays.keys import rank_among_equals, scrambled
-from .._arrays.namespace import Array, for_call
+from .._arrays.namespace import Array, Scalar, for_call
 from .._fields.field import Field
+from .._inputs.types import ColumnChoice
 from .._summaries import column_names
 
 MOST_POINTS = 20_000  # More would only hide each other.
@@ -16,7 +18,6 @@ FEWEST_OF_EACH = 50  # So that no small cluster is thinned away.
 MAXIMA: dict[str, Any] = dict(marker="^", color="#1f5fbf", edgecolors="white", label="maxima")
 MINIMA: dict[str, Any] = dict(marker="v", color="#2a9a47", edgecolors="white", label="minima")
 SADDLES: dict[str, Any] = dict(marker="X", color="0.1", edgecolors="white", label="saddles")
-HIGHER, LOWER, NEITHER = "#d1495b", "#30638e", "0.9"
 
 
 def checked[T](result: T, *kinds: type) -> T:
@@ -51,7 +52,7 @@ def shown(labels: Array) -> np.ndarray:
     return np.concatenate([rows, rest[rank < FEWEST_OF_EACH]])
 
 
-def dots(ax: Axes, x: Array, y: Array, labels: Array, strength: Array = 1.0) -> None:
+def dots(ax: Axes, x: Array, y: Array, labels: Array, strength: Scalar = 1.0) -> None:
     rgba = colours(labels)
     rgba[:, 3] = 0.75 * strength
     size = float(np.clip(12_000 / max(len(x), 1), 2, 18))
@@ -64,17 +65,17 @@ def marks(ax: Axes, points: Array, style: dict[str, Any], size: float = 70) -> N
         ax.scatter(*points.T, s=size, linewidths=0.8, zorder=4, clip_on=False, **style)
 
 
-def chosen(field: Field, columns: Any, count: int) -> list[int]:
+def chosen(field: Field, columns: ColumnChoice, count: int) -> list[int]:
     """The numbers of `count` columns, given by name or by number."""
     names = column_names(field.columns, field.dimension)
     given = list(columns) if isinstance(columns, list | tuple | np.ndarray) else [columns]
-    found = [names.index(column) if column in names else column for column in given]
+    found: list[Any] = [names.index(column) if column in names else column for column in given]
     if len(found) != count or not all(j in range(len(names)) for j in found):
         raise ValueError(f"`columns` is {columns!r}. Pass {count} of {names}, or their numbers.")
     return found
 
 
-def name_axes(ax: Axes, x: Any, y: Any) -> None:
+def name_axes(ax: Axes, x: Hashable, y: Hashable) -> None:
     """Names come from users, so a dollar sign stays a dollar sign."""
     ax.locator_params(axis="x", nbins=7)
     ax.set_xlabel(str(x), parse_math=False, usetex=False)
@@ -86,6 +87,5 @@ def legend(ax: Axes, handles: Any = None) -> None:
     options: dict[str, Any] = dict(frameon=False, ncols=5, handletextpad=0.4, columnspacing=1.2)
     handles = handles or ax.get_legend_handles_labels()[0]
     if handles:
-        ax.legend(
-            handles=handles, loc="upper center", bbox_to_anchor=(0.5, -0.12 * ax.axison), **options
-        )
+        below = 0.5, -0.12 * ax.axison
+        ax.legend(handles=handles, loc="upper center", bbox_to_anchor=below, **options)

@@ -7,12 +7,13 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator, NullLocator
 
+from .._arrays.namespace import Array, Count
 from .._inputs.arguments import as_count
 from .._statistics.clustering import Clustering
 from . import _style as style
 
 BEYOND = 8  # Branches that are drawn past the present cut.
-MOST_LABELS = 32
+MOST_LABELS = 32  # More sizes would run into each other.
 WEAKEST = 1e-2  # Rows. Weaker merges are drawn at this strength.
 MIXED = "0.35"
 
@@ -27,6 +28,17 @@ def tree(result: Clustering, ax: Axes | None = None, *, branches: int | None = N
         result: from `mode_clustering`.
         ax: where to draw; by default a new figure.
         branches: how many to draw; by default 8 more than there are clusters.
+
+    Returns:
+        The axes.
+
+    Raises:
+        TypeError: if `result` is of another kind.
+
+    Example:
+        >>> import msjax
+        >>> c = msjax.mode_clustering([0.0, 0.1, 0.2, 5.0, 5.2], 0.5)
+        >>> ax = msjax.plot.tree(c)
     """
     result = style.checked(result, Clustering)
     merged, count = result.tree, int(result.count)
@@ -35,13 +47,13 @@ def tree(result: Clustering, ax: Axes | None = None, *, branches: int | None = N
     pairs, first = merged.linkage[: leaves - 1, :2].astype(int), 2 * leaves - shown
     sizes, labels = _contents(merged.leaves, result.labels, pairs)
     heights = np.r_[np.zeros(leaves), np.maximum(merged.strengths[: leaves - 1], WEAKEST)]
-    top = 2 * (heights[-1] if shown > 1 else sizes[-1])
+    top = 2 * float(heights[-1] if shown > 1 else sizes[-1])
     bottom = heights[first:].min(initial=top / 2) / 2.5
 
     ax, tips, places = style.axes(ax), _tips(pairs, sizes, first), np.zeros(len(sizes))
     places[tips], heights[tips] = np.arange(shown), bottom
 
-    def line(x: list[Any], y: list[Any], node: int) -> None:
+    def line(x: list[Any], y: list[Any], node: Count) -> None:
         colour = MIXED if labels[node] < 0 else tuple(style.colours(labels[node]))
         width = (1 + 5 * np.sqrt(sizes[node] / sizes[-1])) * np.clip(30 / shown, 0.5, 1)
         ax.plot(x, y, color=colour, linewidth=width, solid_capstyle="butt")
@@ -60,13 +72,13 @@ def tree(result: Clustering, ax: Axes | None = None, *, branches: int | None = N
     ax.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if top < 100 * bottom else (1,)))
     ax.yaxis.set_major_formatter("{x:,g}")
     ax.yaxis.set_minor_locator(NullLocator())
-    # The present clusters are a level of the tree if just their merges are of mixed rows.
-    is_level = count <= shown and (labels[len(labels) - count + 1 :] < 0).all()
-    _cuts(ax, np.r_[top, heights[: first - 1 : -1], bottom][: shown + 1], count if is_level else 0)
+    # The present clusters are a cut of the tree if just their merges are of mixed rows.
+    is_cut = count <= shown and (labels[len(labels) - count + 1 :] < 0).all()
+    _cuts(ax, np.r_[top, heights[: first - 1 : -1], bottom][: shown + 1], count if is_cut else 0)
     return ax
 
 
-def _contents(leaves: np.ndarray, labels: np.ndarray, pairs: np.ndarray) -> tuple[np.ndarray, ...]:
+def _contents(leaves: Array, labels: Array, pairs: Array) -> tuple[Array, ...]:
     """Each node's rows, and their cluster, or -1 if they are of several."""
     k, arrived = len(pairs) + 1, leaves >= 0
     sizes, clusters = np.bincount(leaves[arrived], minlength=2 * k - 1), np.full(2 * k - 1, -1)
@@ -77,7 +89,7 @@ def _contents(leaves: np.ndarray, labels: np.ndarray, pairs: np.ndarray) -> tupl
     return sizes, clusters
 
 
-def _tips(pairs: np.ndarray, sizes: np.ndarray, first: int) -> list[int]:
+def _tips(pairs: Array, sizes: Array, first: int) -> list[int]:
     """From left to right, the nodes just below the merges from `first` on. The larger is left."""
     tips, waiting = [], [len(sizes) - 1]
     while waiting:
@@ -88,9 +100,9 @@ def _tips(pairs: np.ndarray, sizes: np.ndarray, first: int) -> list[int]:
     return tips
 
 
-def _cuts(ax: Axes, levels: np.ndarray, present: int) -> None:
+def _cuts(ax: Axes, heights: Array, present: int) -> None:
     """Number the gaps between the merges, the widest first, where there is room."""
-    logs = np.log(levels)
+    logs = np.log(heights)
     middles, room, numbered = (logs[1:] + logs[:-1]) / 2, np.ptp(logs) / 22, []
     for gap in [present - 1] * (present > 0) + list(np.argsort(np.diff(logs))):
         if all(abs(middles[gap] - middles[other]) > room for other in numbered):

@@ -103,7 +103,7 @@ def test_a_function_crosses_a_long_thin_box_in_few_steps_in_any_unit(unit):
 def test_curves_on_the_grid_are_those_of_the_exact_sum():
     data = msjax.datasets.bent_mixture(jax.random.key(3), 30_000).data
     auto, exact = (msjax.kde(data, method=method) for method in ("auto", "exact"))
-    assert for_curves(landscape(auto, None, 1), 20, 400).field.sum.grid is not None
+    assert for_curves(landscape(auto), 20, 400).field.sum.grid.values
     found, true = (
         msjax.flow_lines(p, data[:20], n_points=400) / p.bandwidth for p in (auto, exact)
     )

@@ -82,7 +82,7 @@ def test_a_difference_has_discs_by_volume_pies_by_share_and_lines_between_neighb
     red = [
         p
         for p in ax.patches
-        if isinstance(p, Wedge) and p.get_facecolor()[:3] == to_rgb(plot._style.HIGHER)
+        if isinstance(p, Wedge) and p.get_facecolor()[:3] == to_rgb(plot._graphs.HIGHER)
     ]
     np.testing.assert_allclose(
         sorted((p.theta2 - p.theta1) / 360 for p in red), np.sort(d.positive)

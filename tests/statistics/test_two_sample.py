@@ -7,7 +7,8 @@ import pytest
 from scipy.spatial.distance import cdist
 
 import msjax
-from msjax._statistics.permutations import deal, energies
+from msjax._arrays.draws import deal
+from msjax._sums.energies import energies
 
 KEY = jax.random.key(0)
 

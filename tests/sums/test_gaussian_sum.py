@@ -4,7 +4,6 @@ from scipy.special import logsumexp, softmax
 
 import msjax
 from msjax._arrays import devices
-from msjax._sums.gaussian_sum import Accuracy
 
 
 def dense(density, z):
@@ -55,7 +54,7 @@ def test_the_grid_meets_the_contract_in_the_bulk_and_the_tails(bent, d, bandwidt
     random = np.random.default_rng(d)
     data = np.r_[bent(6000, d), np.full((1, d), 1e6)]
     density = msjax.kde(data, bandwidth)
-    gridded = density.sum.tuned(1e9, Accuracy.VALUE, False)
+    gridded = density.for_values(1e9).sum
     z = density.points[::10] + random.normal(size=(601, d)) * random.choice([0, 1, 3, 30], (601, 1))
     found = gridded(z, np.ones(len(z), bool), 0).value
     np.testing.assert_allclose(found, dense(density, z)[0], atol=1e-3, rtol=1e-5)
@@ -66,7 +65,7 @@ def test_a_huge_pile_of_nearly_equal_points_is_summed_on_the_grid_without_bias()
     data = np.r_[np.linspace(0, 1e-4, 600_000), 7.3]
     density = msjax.kde(data, 1.0)
     z = np.array([[0.0], [1.0], [2.5]])
-    found = density.sum.tuned(1e9, Accuracy.VALUE, False)(z, np.ones(3, bool), 0).value
+    found = density.for_values(1e9).sum(z, np.ones(3, bool), 0).value
     np.testing.assert_allclose(found, dense(density, z)[0], atol=1e-3)
 
 
@@ -75,7 +74,7 @@ def test_screened_tiles_equal_the_dense_sum_near_and_far(bent, d):
     random = np.random.default_rng(d)
     data = bent(4000, d) + 3e4 * (np.arange(4000) % 8 == 0)[:, None]
     density = msjax.kde(np.r_[data, np.full((1, d), 1e7)], 0.7, weights=random.lognormal(size=4001))
-    assert density.sum.tiles.levels is not None
+    assert density.sum.tiles.at_origin is not None
     z = density.points[::16] + random.normal(size=(251, d)) * random.choice([0, 0.5, 2], (251, 1))
     assert_equals_dense(density, z)
     np.testing.assert_allclose(

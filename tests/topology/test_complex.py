@@ -106,7 +106,7 @@ def test_a_plateau_is_one_raw_extremum_and_equal_plateaus_stay_apart():
         lambda x: jnp.minimum(jnp.cos(x[0]) - x[1] ** 2, 0.5), bounds=([-2, -1], [8, 1])
     )
     ms = msjax.morse_smale(field)
-    assert (ms._sides[0].weights > 0).sum() == ms.max_count == 2
+    assert (ms._sides[0].basins.weights > 0).sum() == ms.max_count == 2
     np.testing.assert_array_equal(ms.max_labels, ms.points[:, 0] > np.pi)
     np.testing.assert_allclose(ms.max_persistence, [np.inf, 1.5], rtol=1e-4)
 
