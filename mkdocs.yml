@@ -24,4 +24,5 @@ plugins:
             show_root_heading: true
             show_source: false
             show_bases: false
+            inherited_members: true
 exclude_docs: conftest.py

@@ -141,6 +141,5 @@ def column_names(names: Any, d: int) -> list[Any]:
 
 
 def _numbers(values: Any, digits: int) -> list[str]:
-    return [
-        f"{v}" if isinstance(v, int) else f"{v:.{digits}g}" for v in np.asarray(values).tolist()
-    ]
+    values = np.asarray(values).tolist()
+    return [f"{v}" if isinstance(v, int) else f"{v:.{digits}g}" for v in values]

@@ -18,8 +18,8 @@ SOURCES = {
     ".".join(path.relative_to(ROOT).with_suffix("").parts): path.read_text()
     for path in ROOT.rglob("*.py")
 }
-LAYERS = "_extras _arrays _inputs _summaries _sums _fields _flow _topology _statistics".split()
 LATER = "_flow", "_topology", "_statistics"
+LAYERS = "_extras", "_arrays", "_inputs", "_summaries", "_sums", "_fields", *LATER
 KINDS = "Density|KernelRegression|Function|Smoother|Combination|WeightedTerms"
 SCREEN = 40
 
@@ -59,13 +59,10 @@ def questions_of_kind(name, source):
 
 
 def long_functions(name, source):
-    return [
-        node.name
-        for node in ast.walk(ast.parse(source))
-        if isinstance(node, ast.FunctionDef)
-        and node.end_lineno - node.body[0].end_lineno * bool(ast.get_docstring(node))
-        > SCREEN + node.lineno * (not ast.get_docstring(node))
-    ]
+    """Those whose code after the docstring does not fit a screen."""
+    functions = [node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.FunctionDef)]
+    tops = [f.body[0].end_lineno if ast.get_docstring(f) else f.lineno for f in functions]
+    return [f.name for f, top in zip(functions, tops, strict=True) if f.end_lineno - top > SCREEN]
 
 
 def constants_with_no_reason(name, source):

@@ -48,7 +48,7 @@ CASES = [
     (lambda: flow(kde(X), X, direction="up"), r"`direction` is 'up'"),
     (lambda: flow(np.sin, X), r"`f` is a ufunc, not a field"),
     (lambda: field(lambda x: x, bounds=(0, [1, 1])), r"`fn` returns shape \(2,\)"),
-    (lambda: field(sum, bounds=(0, 1), scale=0), r"`scale` is too low"),
+    (lambda: field(sum, bounds=(0, 1), scale=0), r"`scale` is not positive"),
     (lambda: msjax.flow_lines(kde(X), X, n_points=10**13), r"GiB of memory.* Lower `n_points`"),
     (lambda: mode_clustering(X, persistence=-1), r"`persistence` is too low"),
     (lambda: mode_clustering(X, 0.1, max_modes=3), r"`max_modes` is 3, but the result has 4 rows"),

@@ -93,14 +93,6 @@ def rank_among_equals(keys: list[Array], score: Array, valid: Bool[Array, " n"])
     return xp.where(valid, scatter(xp.zeros_like(rank), order, rank), len(order))
 
 
-def least_in_group(groups: Array, score: Array, valid: Array, count: int) -> Bool[Array, " n"]:
-    """The first valid row with the least score, which is 0 or more, in each of `count` groups."""
-    xp, n = namespace(groups, score), len(groups)
-    least = scatter(xp.full(count, np.inf, score.dtype), groups, score, "min", valid)
-    tied = valid & (score <= 1.00001 * least[groups])  # XLA may round a score in two ways.
-    return scatter(xp.full(count, n), groups, xp.arange(n), "min", tied)[groups] == xp.arange(n)
-
-
 def even_points(n: int, d: int) -> Float[np.ndarray, "n d"]:
     """n points spread evenly over the unit cube, by the generalised golden ratio."""
     ratio = 2.0

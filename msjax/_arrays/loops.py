@@ -10,7 +10,7 @@ from jax import lax
 
 from . import progress
 from .devices import tuning
-from .namespace import Array, Flag, for_call, is_traced, namespace, stays_on_device
+from .namespace import Array, Flag, for_call, is_traced, namespace, on_host
 from .rows import copied, overwrite, select, take
 
 HOST_BLOCK = 2**23  # Numbers in a block of a direct call: 64 MiB, of which a round holds a few.
@@ -18,7 +18,7 @@ HOST_BLOCK = 2**23  # Numbers in a block of a direct call: 64 MiB, of which a ro
 
 def loop[T](unfinished: Callable[[T], Flag], round_: Callable[[T], T], state: T) -> T:
     """Repeat `round_`: from Python in a direct call, in `lax.while_loop` under a trace."""
-    if namespace(*jax.tree.leaves(state, is_leaf=stays_on_device)) is jnp:
+    if not on_host(state):
         return lax.while_loop(unfinished, round_, state)
     while unfinished(state):
         state = round_(state)
@@ -55,11 +55,10 @@ def in_blocks[T](function: Callable[[T, Array], T], rows: T, mask: Array, width:
 
 def scan[T, R](round_: Callable[..., tuple[T, R]], state: T, *tiles: object) -> tuple[T, R]:
     """`lax.scan` over tiles, from Python in a direct call."""
-    leaves = jax.tree.leaves(tiles)
-    if namespace(*leaves) is jnp:
+    if not on_host(tiles):
         return lax.scan(lambda state, tile: round_(state, *tile), state, tiles)
     results = []
-    for i in range(len(leaves[0])):
+    for i in range(len(jax.tree.leaves(tiles)[0])):
         state, result = round_(state, *jax.tree.map(lambda a, i=i: a[i], tiles))
         results.append(result)
         progress.advance()

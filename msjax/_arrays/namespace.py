@@ -29,6 +29,10 @@ def namespace(*arrays: object):
     return jnp if TYPE_CHECKING else np
 
 
+def on_host(tree: object) -> bool:
+    return namespace(*jax.tree.leaves(tree, is_leaf=stays_on_device)) is np
+
+
 def is_traced(*trees: object) -> bool:
     """Whether a call with these arguments runs under a JAX transformation."""
     # Under `jit` even a constant becomes a tracer, whatever the arguments are.
@@ -59,9 +63,7 @@ def compiled[F: Callable[..., Any]](*static: str) -> Callable[[F], F]:
 
     def decorate(function: Any) -> Any:
         fast = jax.jit(function, static_argnames=static)
-        return wraps(function)(
-            lambda *args: (function if namespace(*jax.tree.leaves(args)) is np else fast)(*args)
-        )
+        return wraps(function)(lambda *args: (function if on_host(args) else fast)(*args))
 
     return decorate
 

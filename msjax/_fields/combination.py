@@ -48,19 +48,13 @@ class WeightedTerms(AbstractField):
         sign = first.sign * int(np.sign(coefficients[0])) if known else 0
         if sign:
             unit = first.unit + np.log(abs(coefficients[0]))
-        return cls(
-            frame=replace(first.frame, scale=first.frame.scale / shrink),
-            corners=reduce(_around, [term.corners for term in terms]),
-            unit=unit,
-            baseline=sum(c * term.baseline for c, term in zip(coefficients, terms, strict=True)),
-            columns=columns,
-            sign=sign,
-            decays=all(term.decays for term in terms),
-            terms=tuple(terms),
-            coefficients=factors * xp.exp(units - unit),
-            maps=maps / shrink,
-            shifts=xp.stack([term.frame.from_data(first.frame.origin) for term in terms]),
-        )
+        frame = replace(first.frame, scale=first.frame.scale / shrink)
+        corners = reduce(_around, [term.corners for term in terms])
+        baseline = sum(c * term.baseline for c, term in zip(coefficients, terms, strict=True))
+        shifts = xp.stack([term.frame.from_data(frame.origin) for term in terms])
+        each = tuple(terms), factors * xp.exp(units - unit), maps / shrink, shifts
+        decays = all(term.decays for term in terms)
+        return cls(frame, corners, unit, baseline, columns, *each, sign, decays)
 
     @property
     def exact(self) -> bool:

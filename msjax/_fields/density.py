@@ -20,7 +20,7 @@ from .._sums.moments import LogSum
 from .._sums.sources import Kernels
 from .abstract import Jet
 from .frame import Frame
-from .placing import placing
+from .placing import Placing, placing
 from .smoother import Smoother, rounding
 
 
@@ -34,10 +34,10 @@ class Density(Smoother):
 
     sign, decays = 1, True
 
-    def normalised(self) -> Self:
-        """With the unit that makes kernels of one width integrate to 1."""
-        log_mass = namespace(self.weights).log(self.weights.sum())
-        return replace(self, unit=_unit(log_mass, self.frame))
+    @classmethod
+    def of(cls, placed: Placing, method: Method = "auto", mesh: Mesh | None = None) -> Self:
+        p = super().of(placed, method, mesh)
+        return replace(p, unit=_unit(namespace(p.weights).log(p.weights.sum()), p.frame))
 
     @property
     @entry()
@@ -71,40 +71,36 @@ class Density(Smoother):
 
     def heights_at(self, z: Float[Array, "m d"]) -> Float[Array, " m"]:
         """The height at points of the frame, with no derivative."""
-        everywhere = namespace(z).ones(len(z), bool)
-        return self.for_values(len(z)).jet(z, everywhere, 0).log_scale
+        return self.for_values(len(z)).jet(z, namespace(z).ones(len(z), bool), 0).log_scale
 
     def effective_rows(self, z: Array, heights: Array, mask: Array) -> Float[Array, " m"]:
         """(Σ w K)² / Σ w K² at points whose heights are known: the rows that make up each."""
         kernels = self.kernels and self.kernels._replace(log_heights=2 * self.kernels.log_heights)
         squared = replace(self, kernels=kernels).narrowed(0.5**0.5)
         squares = squared.jet(z / 0.5**0.5, mask, 0).log_scale
-        xp = namespace(z)
-        return xp.exp(xp.where(mask, 2 * heights - squares, 0))
+        return namespace(z).exp(namespace(z).where(mask, 2 * heights - squares, 0))
 
     def narrowed(self, factor: Scalar) -> "Density":
         """With every kernel's width multiplied by `factor`."""
-        return replace(
-            self,
-            bandwidth=self.bandwidth * factor**self.bandwidth.ndim,
-            frame=replace(self.frame, scale=self.frame.scale * factor),
-            points=self.points / factor,
-            unit=self.unit - self.frame.rank * namespace(factor).log(factor),
-        ).reweighted(self.weights)
+        unit = self.unit - self.frame.rank * namespace(factor).log(factor)
+        bandwidth = self.bandwidth * factor**self.bandwidth.ndim
+        return replace(self, bandwidth=bandwidth, unit=unit)._in_units_of(factor)
+
+    def _in_units_of(self, width: Scalar) -> "Density":
+        frame = replace(self.frame, scale=self.frame.scale * width)
+        return replace(self, frame=frame, points=self.points / width).reweighted(self.weights)
 
     def widened(self, widths: Float[Array, " n"], power: Scalar, factors: Scalar = 1) -> "Density":
         """With each row's kernel so many times as wide, and `factors` / widths^`power` as high."""
-        xp, frame, d = namespace(widths, self.points, power), self.frame, self.frame.rank
+        xp, d = namespace(widths, self.points, power), self.frame.rank
         used = self.weights * factors > 0
         least = constant(xp.where(used, widths, np.inf).min())
         logs = xp.log(xp.where(used, widths / least, 1))
         heights = xp.where(factors > 0, xp.log(xp.where(used, factors, 1)) - power * logs, -np.inf)
         top = constant((heights + d * logs).max())
         mass = top + xp.log((self.weights * xp.exp(heights + d * logs - top)).sum())
-        frame = replace(frame, scale=frame.scale * least)
-        kernels, unit = Kernels(xp.exp(-2 * logs), heights), _unit(mass, frame)
-        wide = replace(self, frame=frame, points=self.points / least, kernels=kernels, unit=unit)
-        return wide.reweighted(self.weights)
+        wide = replace(self, kernels=Kernels(xp.exp(-2 * logs), heights))._in_units_of(least)
+        return replace(wide, unit=_unit(mass, wide.frame))
 
     def log_density(self, points: Data) -> Float[Array, " m"]:
         """log p at each point. It stays finite however far the point is from the data.
@@ -202,7 +198,7 @@ def kde(
     power = require(power, power <= 1, "adaptive", "is too high", "Pass a power from 0 to 1.")
     sample = as_sample(data)
     shares = as_weights(weights, len(sample.values))
-    pilot = Density.of(placing(sample, shares, bandwidth), method, mesh).normalised()
+    pilot = Density.of(placing(sample, shares, bandwidth), method, mesh)
     if namespace(power) is np and power == 0:
         return pilot
     pilot, power = for_call((pilot, power))
@@ -213,7 +209,7 @@ def kde(
 
 
 def density_of(sample: Sample, bandwidth: Bandwidth) -> Density:
-    return Density.of(placing(sample, np.ones(len(sample.values)), bandwidth)).normalised()
+    return Density.of(placing(sample, np.ones(len(sample.values)), bandwidth))
 
 
 def density_jet(z: Float[Array, "m d"], total: LogSum) -> Jet:

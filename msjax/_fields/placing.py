@@ -17,6 +17,7 @@ from .ranges import Ranges, ranges
 class Placing(NamedTuple):
     sample: Sample
     weights: Float[Array, " n"]
+    responses: Float[Array, " n"] | None
     frame: Frame
     corners: Precise
     bandwidth: Array
@@ -39,7 +40,7 @@ class Centred(NamedTuple):
             scale = xp.sqrt(xp.diag(h))
             frame = Frame(frame.origin, scale, xp.linalg.cholesky(h / scale / scale[:, None]))
         corners = origin + namespace(spans.least).stack([spans.least, spans.most])
-        return Placing(self.sample, self.weights, frame, corners, h)
+        return Placing(self.sample, self.weights, None, frame, corners, h)
 
 
 def centred(sample: Sample, weights: Array) -> Centred:
@@ -53,7 +54,8 @@ def centred(sample: Sample, weights: Array) -> Centred:
 def placing(sample: Sample, weights: Array, h: Bandwidth, y: Array | None = None) -> Placing:
     """With responses y, a rule for the bandwidth is that of a regression."""
     rows, h = centred(sample, weights), h if h is not None else "gradient" if y is None else "cv"
-    if not isinstance(h, str):
-        return rows.placed(as_bandwidth(h, rows.values.shape[1], sample.columns))
-    rule = as_choice(h, "bandwidth", RULES)
-    return rows.placed(by_rule(rule, rows.values, weights, rows.spans, y))
+    if isinstance(h, str):
+        h = by_rule(as_choice(h, "bandwidth", RULES), rows.values, weights, rows.spans, y)
+    else:
+        h = as_bandwidth(h, rows.values.shape[1], sample.columns)
+    return rows.placed(h)._replace(responses=y)

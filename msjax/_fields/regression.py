@@ -101,5 +101,5 @@ def kernel_regression(
     size = constant((weights * abs(y - baseline)).sum() / weights.sum())
     size = xp.where(size > 0, size, 1)
     scaled = (y - baseline) / size
-    f = KernelRegression.of(placing(sample, weights, bandwidth, scaled), method, mesh, scaled)
+    f = KernelRegression.of(placing(sample, weights, bandwidth, scaled), method, mesh)
     return replace(f, unit=xp.log(size), baseline=origin.whole + baseline)

@@ -40,15 +40,9 @@ class Smoother(Field):
     sum: GaussianSum
 
     @classmethod
-    def of(
-        cls,
-        placed: Placing,
-        method: Method = "auto",
-        mesh: Mesh | None = None,
-        y: Array | None = None,
-    ) -> Self:
+    def of(cls, placed: Placing, method: Method = "auto", mesh: Mesh | None = None) -> Self:
         """With a unit of 1 and no baseline."""
-        (values, columns, parts), weights, frame, corners, h = placed
+        (values, columns, parts), weights, y, frame, corners, h = placed
         xp, zero = namespace(values, weights, y, h), np.float64(0)
         each = [frame.admit(values[rows], name, columns) for name, rows in parts.items()]
         points = xp.asarray(each[0]) if len(each) == 1 else xp.concatenate(each)

@@ -1,6 +1,8 @@
 """The public flows: where each point ends, and the curve that takes it there."""
 
+import contextlib
 import warnings
+from pathlib import Path
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
@@ -24,6 +26,7 @@ from .landscape import Landscape, landscape
 from .loop import follow, start_flows
 
 STEPS_PER_FLOW = 8  # A guess, to weigh a grid against the exact sum.
+OWN_FILES = str(Path(__file__).parents[1]), contextlib.__file__[:-1]  # Warnings point past them.
 
 
 class Flow(Result):
@@ -130,7 +133,7 @@ def warn_unless(converged: Bool[Array, " m"]) -> None:
             f"the first at row {converged.argmin()}; see `converged`. Check that the field is "
             "finite and smooth in the box, and that its bandwidth or `scale` suits the box.",
             RuntimeWarning,
-            stacklevel=4,
+            skip_file_prefixes=OWN_FILES,
         )
 
 

@@ -1,6 +1,7 @@
 """The one loop that follows flows. A point that has arrived costs nothing more."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -37,7 +38,7 @@ class Flows(NamedTuple):
 
 
 Watcher = Callable[[Flows, Array, Jet], tuple[Flows, Array]]
-"""Is shown flows after a step, which began it on the flow, and the jet there. Says which may stop."""
+"""Is shown flows after a step, which of them began it well, and the jet. Says which may stop."""
 
 
 def resolution() -> float:
@@ -48,20 +49,15 @@ def resolution() -> float:
 def start_flows(
     starts: Float[Array, "m d"],
     notes: Any = None,
-    across: Array | None = None,
+    across: Scalar = 0,
     radius: Scalar = FIRST_RADIUS,
     longest: Scalar = np.inf,
 ) -> Flows:
     xp, (m, d) = namespace(starts), starts.shape
 
-    def zeros(*shape: int, dtype: Any = None) -> Array:
-        return xp.zeros((m, *shape), dtype or float_type())
-
-    across = zeros(d) if across is None else across.astype(float_type())
-    radius, longest = ((zeros() + length).astype(float_type()) for length in (radius, longest))
-    memory = Memory(zeros(d), zeros(d), zeros(), radius, longest, across)
-    height = zeros(dtype=starts.dtype)
-    count = zeros(dtype=np.int32)
+    vector, number = (partial(xp.full, shape, dtype=float_type()) for shape in ((m, d), m))
+    memory = Memory(vector(0), vector(0), *map(number, (0, radius, longest)), vector(across))
+    height, count = xp.zeros(m, starts.dtype), xp.zeros(m, np.int32)
     return Flows(starts, height, height, height - np.inf, count > 0, count, count, memory, notes)
 
 
@@ -88,7 +84,7 @@ def follow(
     step_error = step_error or land.effort.scaled(land.course.step_error)
     tails, normals = float(land.course.tail_curvature), field.frame.normals
     settings = Settings(float(land.direction), step_error, goal.value, tails, normals)
-    # Enough to go round the box in steps of a quarter of a bandwidth. Past 1,000, steps are long.
+    # Enough to cross the box along its edges in quarter bandwidths. Past 1,000, steps are long.
     usual = 500 + 4 * xp.minimum((land.domain.upper - land.domain.lower).sum(), 1000)
     most = usual if most_steps is None else most_steps
 

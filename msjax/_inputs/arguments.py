@@ -146,12 +146,9 @@ def as_bandwidth(bandwidth: Any, d: int, columns: Columns) -> Array:
     correlation = values / spread / spread[:, None]
     least = xp.linalg.eigvalsh(correlation)[0]
     bad = (abs(correlation - correlation.T).max() > 1e-5) | ~(least > 1e-12)
-    return refuse_if(
-        (values + values.T) / 2,
-        bad,
-        "`bandwidth` is not symmetric and positive definite. A matrix is the kernel's "
-        "covariance: pass one of full rank, or one number for each column.",
-    )
+    problem = "`bandwidth` is not symmetric and positive definite. A matrix is the kernel's"
+    message = f"{problem} covariance: pass one of full rank, or one number for each column."
+    return refuse_if((values + values.T) / 2, bad, message)
 
 
 def as_bounds(bounds: Any, d: int | None, columns: Columns = None) -> tuple[Array, Array]:

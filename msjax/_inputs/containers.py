@@ -56,9 +56,8 @@ def as_numbers(value: Any, name: str, expected: Columns = None) -> Numbers:
     elif array.dtype.kind in "cmM" or array.dtype.names:
         raise TypeError(f"`{name}` has the type {array.dtype}. Convert it to real numbers first.")
     array = array.astype(np.float64, copy=False)
-    return Numbers(
-        np.where(value.mask, np.nan, array) if np.ma.isMaskedArray(value) else array, None
-    )
+    masked = np.ma.isMaskedArray(value)
+    return Numbers(np.where(value.mask, np.nan, array) if masked else array, None)
 
 
 def _unreadable(value: Any) -> str | None:

@@ -138,11 +138,9 @@ def _confidence(resamples: Resamples, labels: Array) -> Float[Array, " n"]:
     z, confidence = basins.starts, 1.0 * (labels >= 0)
     if labels.max() < 1:
         return confidence
-    marks = basins.marks
-    other = nearest(
-        sites(marks.points, resamples.side.labels_of(marks.labels)), z, labels >= 0, labels
-    )
-    rows = np.argsort(length(z - marks.points[other]), stable=True)
+    marks, groups = basins.marks.points, resamples.side.labels_of(basins.marks.labels)
+    other = nearest(sites(marks, groups), z, labels >= 0, labels)
+    rows = np.argsort(length(z - marks[other]), stable=True)
     rows, flipped = rows[labels[rows] >= 0], np.full(len(z), -1)
 
     def leaders(rows: Array, width: float) -> Array:

@@ -75,11 +75,8 @@ class CellFit(Result):
         """
         check_aligned(x=x, labels=labels)
         x, single = as_queries(x, self.slopes.shape[-1], self.columns, "x")
-        labels = as_labels(
-            as_numbers(labels, "labels").values.reshape(-1) if single else labels,
-            len(x),
-            len(self.sizes),
-        )[0]
+        given = as_numbers(labels, "labels").values
+        labels = as_labels(given if given.ndim else given[None], len(x), len(self.sizes))[0]
         heights = self._heights(x, labels)
         return heights[0] if single else heights
 
@@ -152,43 +149,27 @@ def fitted(
 
 @compiled("k", "columns")
 def _fitted(
-    points: Precise,
-    responses: Precise,
-    labels: Array,
-    weights: Array,
-    ridge: Scalar,
-    k: int,
-    columns: Columns,
+    xs: Precise, ys: Precise, labels: Array, weights: Array, ridge: Scalar, k: int, columns: Columns
 ) -> CellFit:
-    xp, x, y = namespace(labels), standardised(points, weights), standardised(responses, weights)
+    xp, x, y = namespace(labels), standardised(xs, weights), standardised(ys, weights)
     variances = spreads(x.values, weights)
     # Columns that came as float32 were rounded there, and others at the size of their values.
-    single, spread = (points.low == 0).all(0), root(constant(variances[1:]))
+    single, spread = (xs.low == 0).all(0), root(constant(variances[1:]))
     noise = xp.where(single, SINGLE, DOUBLE) * spread + DOUBLE * abs(x.origin.high) / x.unit
     cells = design(x.values, y.values, labels, k, weights)
     groups, prior = cells.groups, overall_plane(x.values, y.values, weights, noise).about(cells)
-    solution = solve(cells, ridge * variances[None], prior, noise)
-    coefficients = xp.where(
-        groups.total(cells.weights.sum(1)) == 0, prior, solution.coefficients[0]
-    )
+    found, rows, inverses = solve(cells, ridge * variances[None], prior, noise)
+    coefficients = xp.where(groups.total(cells.weights.sum(1)) == 0, prior, found[0])
 
     residuals = cells.y - (cells.rows * coefficients[groups.owner, None]).sum(2, keepdims=True)
     left, variance = (groups.products(cells.weights, a**2)[:, 0, 0] for a in (residuals, cells.y))
     slopes, centres = coefficients[:, 1:] * (y.unit / x.unit), x.origin + x.unit * cells.centres
     levels = y.origin.whole + y.unit * (cells.means + coefficients[:, 0])
     # Each row's influence on the coefficients, and last on the plane's height at 0.
-    influence = matmul(
-        cells.weights * residuals * solution.rows, solution.inverses[0][groups.owner]
-    )
+    influence = matmul(cells.weights * residuals * rows, inverses[0][groups.owner])
     to_zero = xp.concatenate([xp.ones((k, 1)), -centres.whole / x.unit], axis=1)[groups.owner, None]
     influence = xp.concatenate([influence, (influence * to_zero).sum(2, keepdims=True)], axis=2)
     errors = root(groups.total((influence**2).sum(1))) * y.unit
-    return CellFit(
-        *(
-            levels - (slopes * centres.whole).sum(1),
-            slopes,
-            groups.sizes,
-            1 - ratio(left, variance),
-        ),
-        *(errors[:, 1:-1] / x.unit, errors[:, -1], levels, centres, columns),
-    )
+    intercepts, quality = levels - (slopes * centres.whole).sum(1), 1 - ratio(left, variance)
+    errors = errors[:, 1:-1] / x.unit, errors[:, -1]
+    return CellFit(intercepts, slopes, groups.sizes, quality, *errors, levels, centres, columns)

@@ -50,7 +50,7 @@ class Clustering(Partition[Density]):
     @property
     @entry()
     def tree(self) -> MergeTree:
-        """How the basins merge, of which `cut` takes any cut."""
+        """How the basins merge, which `cut` can undo."""
         self = for_call(self)
         return search(merge_tree, self._grown(), self._basins.labels)
 
@@ -161,9 +161,7 @@ class Clustering(Partition[Density]):
         z = density.frame.admit(x, "points", density.columns)
         labels = take(self.labels, density.order)
         # Padding has no kernel, and nor may a tiny cluster where only some rows carry one.
-        present = scatter(
-            xp.zeros(k, bool), labels, True, where=density.sources.present & (labels >= 0)
-        )
+        present = totals(labels, 1, k, density.sources.present) > 0
 
         def log_part(cluster: Array) -> Array:
             members = labels == xp.where(present[cluster], cluster, present.argmax())

@@ -45,7 +45,7 @@ def default_density(
     bandwidth, texture = fine_bandwidth(rows.values, shares, rows.spans)
     axes = leading_axes((rows.values - rows.spans.median) / bandwidth, shares)
     placed = rows.placed(as_lengths(bandwidth, d, "bandwidth"), axes)
-    density = Density.of(placed, method, mesh).normalised()
+    density = Density.of(placed, method, mesh)
     if most_centres(n, d) >= n > MOST_ROWS:
         return density, texture  # Its kernels are well filled, and one width allows a grid.
 
@@ -107,9 +107,8 @@ def _roles(
     xp, n = namespace(chances), len(chances)
     rows, masses = distinct_rows(density.points, density.weights, keys)
     lots = mix(np.arange(1, len(rows) + 1, dtype=np.uint32)) / 2**32
-    lots = scatter(
-        xp.full(n, np.inf), take(first_of_run(density.points), rows), lots, where=masses > 0
-    )
+    rows = take(first_of_run(density.points), rows)
+    lots = scatter(xp.full(n, np.inf), rows, lots, where=masses > 0)
     turns = lots / chances * (most / SCOUTS)
 
     def seen_by(scouts: Bool[Array, " n"]) -> Float[Array, " n"]:

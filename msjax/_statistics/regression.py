@@ -6,7 +6,6 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from .._arrays import progress
-from .._arrays.capacity import Capacity
 from .._arrays.entry import entry
 from .._arrays.loops import search
 from .._arrays.namespace import Array, Scalar, constant, for_call, is_traced, namespace
@@ -25,7 +24,7 @@ from .._inputs.checks import FARTHEST, check_aligned
 from .._inputs.types import Bandwidth, Data, Method
 from .._summaries import Result, Table
 from .._topology.basins import Basins
-from .._topology.complex import Capacities, MorseSmale, capacities, merged_complex, raw_sides
+from .._topology.complex import MorseSmale, capacities, merged_complex, raw_sides
 from .._topology.simplification import Thresholds
 from .cell_fit import CellFit, fitted
 from .validation import choose
@@ -35,8 +34,6 @@ from .validation import choose
 SMOOTHER = (0.7, 0.7, 1.0, 1.4, 2.0)
 LEAST_SPACINGS = 0.3  # Of σ n^(-1/d), the distance between neighbouring rows.
 MOST_SPREADS = 1.5  # Smoothed more, a column sends all flows to its two faces, on the least hint.
-ROOMY = 20  # Rows for each coefficient, past which cells that saw y hardly sway the ridge.
-UNMERGED = Thresholds(0.0, 1.0)
 
 
 class MorseSmaleRegression(Result):
@@ -192,7 +189,7 @@ def morse_smale_regression(
     with progress.reporting("morse_smale_regression"):
         raw = raw_sides(landscape(pilot, None, effort), points, limits.extrema)
         if persistence is None or ridge is None:
-            rows = points, responses, weights
+            rows = points, responses.whole, weights
             persistence, ridge = search(_chosen, raw, *rows, persistence, ridge)
     ms = merged_complex(raw, points, Thresholds(persistence, 1.0), limits)
     warn_unless(ms.converged)
@@ -224,28 +221,11 @@ def _pilot_bandwidth(x: Array, y: Array, weights: Array) -> Float[Array, " d"]:
 
 
 def _chosen(
-    raw: list[Basins],
-    points: Precise,
-    responses: Precise,
-    weights: Array,
-    persistence: Array | None,
-    ridge: Array | None,
+    raw: list[Basins], x: Precise, y: Array, weights: Array, *given: Array | None
 ) -> tuple[Scalar, Scalar]:
-    x, y = points.whole, responses.whole
-    if namespace(x) is not np:
+    if namespace(y) is not np:
         raise ValueError(
             "Cross-validation cannot run under `jit` or `vmap`. Pass `persistence` and `ridge`, "
             "for example those that a direct call chose."
         )
-    whole = merged_complex(raw, points, UNMERGED, Capacities())
-    sizes = whole.simplify(0 if persistence is None else persistence).sizes
-    cramped = sizes[sizes < ROOMY * (x.shape[1] + 1)].sum() > len(x) / 2
-
-    def complex_from(kept: Array) -> MorseSmale:
-        pilot = whole.field.refitted(x, kept) if persistence is None or cramped else whole.field
-        if pilot is whole.field:
-            return whole
-        draft = raw_sides(landscape(pilot, None, Effort.DRAFT), points, Capacity())
-        return merged_complex(draft, points, UNMERGED, Capacities())
-
-    return choose(whole, complex_from, y, weights, persistence, ridge)
+    return choose(merged_complex(raw, x), y, weights, *given)

@@ -1,18 +1,20 @@
 """The persistence and ridge of a Morse-Smale regression, by cross-validation."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 from jaxtyping import Float, Int
 
 from .._arrays.algebra import ratio
+from .._arrays.capacity import Capacity
 from .._arrays.keys import scrambled
 from .._arrays.namespace import Array, Scalar
 from .._arrays.order import first_of_run, z_order
 from .._arrays.precise import precise
 from .._arrays.rows import unsort
+from .._flow.landscape import Effort, landscape
 from .._topology.basins import or_nearest
-from .._topology.complex import MorseSmale
+from .._topology.complex import MorseSmale, merged_complex, raw_sides
 from .least_squares import design, overall_plane, solve, spreads, standardised
 
 FOLDS = 5  # Each costs a complex, and leaves the pilot four fifths of its rows.
@@ -23,6 +25,7 @@ PERSISTENCES = (0.0, 0.003, 0.01, 0.02, 0.04, 0.07, 0.12, 0.2, 0.3, 0.45, 0.7)
 RIDGES = (0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0, 1000.0)
 WORST = 1.5  # Ranges of y. A larger error counts as this, so that one wild row decides nothing.
 MARGIN = 2.0  # Standard errors by which cells must beat the plane.
+ROOMY = 20  # Rows for each coefficient, past which cells that saw y hardly sway the ridge.
 
 
 def folds(z: Float[Array, "n d"], weights: Array) -> Iterator[Array]:
@@ -39,14 +42,9 @@ def folds(z: Float[Array, "n d"], weights: Array) -> Iterator[Array]:
 
 
 def choose(
-    whole: MorseSmale,
-    complex_from: Callable[[Array], MorseSmale],
-    y: Float[Array, " n"],
-    weights: Float[Array, " n"],
-    persistence: Scalar | None,
-    ridge: Scalar | None,
+    whole: MorseSmale, y: Array, weights: Array, persistence: Scalar | None, ridge: Scalar | None
 ) -> tuple[Scalar, Scalar]:
-    """Fill in what is None. `complex_from` labels all rows by a pilot from some of them.
+    """Fill in what is None.
 
     An extremum near a persistence may merge in the folds and not in the `whole` sample, so a
     persistence stands for the number of extrema that it leaves there.
@@ -57,10 +55,12 @@ def choose(
     z = whole.field.frame.from_data(whole._points)
     x, y = (standardised(precise(a), weights).values for a in (z, y))
     penalties = ridges[:, None] * spreads(x, weights)
+    sizes = whole.simplify(tried[0]).sizes
+    refit = persistence is None or sizes[sizes < ROOMY * (x.shape[1] + 1)].sum() > len(x) / 2
 
     def gains_in(held: Array) -> Float[Array, "persistences ridges held"]:
         kept, worst = weights * ~held, WORST * np.ptp(y[weights > 0])
-        ms, plane = complex_from(kept > 0), overall_plane(x, y, kept)
+        ms, plane = _refitted(whole, kept > 0) if refit else whole, overall_plane(x, y, kept)
 
         def losses(labels: Array) -> Float[Array, "ridges held"]:
             cells, own = design(x, y, labels, int(labels.max()) + 1, kept), labels[held]
@@ -81,6 +81,14 @@ def choose(
     gain = gains[row, best]
     convincing = gain.mean() > MARGIN * gain.std() / len(gain) ** 0.5 + 1e-12
     return tried[row] if convincing or persistence is not None else np.float64(PLANE), ridges[best]
+
+
+def _refitted(whole: MorseSmale, kept: Array) -> MorseSmale:
+    """All rows, labelled by a pilot from some of them."""
+    if (pilot := whole.field.refitted(whole.points, kept)) is whole.field:
+        return whole
+    draft = raw_sides(landscape(pilot, None, Effort.DRAFT), whole._points, Capacity())
+    return merged_complex(draft, whole._points)
 
 
 def _drops(ms: MorseSmale) -> Float[Array, " k"]:

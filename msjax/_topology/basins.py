@@ -73,9 +73,8 @@ def find_basins[F: Field](
 
     def run(lands: list[Landscape], starts: Array, weights: Array) -> list[tuple[_Graph, Array]]:
         rough = roughly(max(lands, key=lambda land: land.course.cost), starts)
-        return [
-            _find(replace(rough, direction=land.direction), starts, weights, most) for land in lands
-        ]
+        sides = [replace(rough, direction=land.direction) for land in lands]
+        return [_find(side, starts, weights, most) for side in sides]
 
     message = (
         f"A traced call holds {limit} extrema before merging, and there are more. Raise the "

@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from .._arrays.algebra import squared_norm
-from .._arrays.keys import bin_keys, least_in_group, mix, representatives
+from .._arrays.keys import bin_keys, mix, rank_among_equals, representatives
 from .._arrays.loops import loop
 from .._arrays.namespace import Array, Flag, namespace
 from .._arrays.neighbours import nearest, sites
@@ -95,7 +95,7 @@ def _bridges(marks: Landmarks, first: Chords, basins: int) -> Chords:
         largest = totals(group, 1, basins).argmax()
         end = nearest(sites(marks.points, group), marks.points, valid & (group != largest), group)
         squares = squared_norm(marks.points - take(marks.points, end))
-        rows, real = select(least_in_group(group, squares, end >= 0, basins), basins)
+        rows, real = select(rank_among_equals([group], -squares, end >= 0) == 0, basins)
         new = Chords(rows, xp.where(real, take(end, rows), -1), xp.full(len(rows), SPANNING))
         bridges = scatter(bridges, count + xp.arange(len(rows)), new, where=real)
         return join(part, new), bridges, count + real.sum()

@@ -145,8 +145,11 @@ def morse_smale(
 
 
 class Capacities(NamedTuple):
-    extrema: Capacity = Capacity()
-    cells: Capacity = Capacity()
+    extrema: Capacity
+    cells: Capacity
+
+
+UNMERGED, ANY_SIZE = Thresholds(0.0, 1.0), Capacities(Capacity(), Capacity())
 
 
 def capacities(max_extrema: int | None, max_cells: int | None, n: int, traced: bool) -> Capacities:
@@ -165,7 +168,7 @@ def raw_sides(land: Landscape, x: Precise, capacity: Capacity) -> list[Basins]:
 
 
 def merged_complex(
-    raw: list[Basins], x: Precise, thresholds: Thresholds, limits: Capacities
+    raw: list[Basins], x: Precise, thresholds: Thresholds = UNMERGED, limits: Capacities = ANY_SIZE
 ) -> MorseSmale:
     return _complex(simplified(raw, thresholds, limits.extrema), x, thresholds, limits)
 

@@ -7,7 +7,7 @@ known by its highest node, which each of its nodes names as `owner`.
 from collections.abc import Callable
 from typing import NamedTuple
 
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Bool, Int
 
 from .._arrays.loops import loop, roots
 from .._arrays.namespace import Array, namespace
@@ -73,9 +73,7 @@ def to_higher(offer: Offer) -> Bool[Array, " n"]:
 
 
 def smallest_first(
-    weights: Float[Array, " n"],
-    least: Array,
-    willing: Callable[[Offer, Array], Array] | None = None,
+    weights: Array, least: Array, willing: Callable[[Offer, Array], Array] | None = None
 ) -> MergeRule:
     """Basins lighter than `least` leave, with the result of doing so one at a time.
 

@@ -40,15 +40,9 @@ type Visit = Callable[[Array, Jet, Array, Array], Seen]
 
 
 def walk(
-    land: Landscape,
-    starts: Array,
-    matrix: Array,
-    mask: Array,
-    visit: Visit,
-    scores: int,
-    back: bool,
+    land: Landscape, starts: Array, matrix: Array, mask: Array, visit: Visit, k: int, back: bool
 ) -> Walk:
-    """Follow flows, or with `back` run against them to a face, and keep each least score."""
+    """Follow flows, or with `back` run against them to a face, and keep the least of k scores."""
     xp, (m, d) = namespace(starts), starts.shape
 
     def watch(flows: Flows, accepted: Array, jet: Jet) -> tuple[Flows, Array]:
@@ -74,7 +68,7 @@ def walk(
     def zeros(*shape: int) -> Array:
         return xp.zeros((m, *shape), starts.dtype)
 
-    records = zeros(scores) + np.inf, zeros(scores, d), xp.zeros(m, np.int32)
+    records = zeros(k) + np.inf, zeros(k, d), xp.zeros(m, np.int32)
     notes = Walk(starts, zeros(d, d), zeros(), matrix + zeros(d, d), *records)
     flows = start_flows(starts, notes, longest=LONGEST_STEP)
     climbed = land.reversed() if back else land

@@ -16,7 +16,7 @@ data = np.load(sys.argv[1])
 results = []
 for shape, names in {meshes}:
     c = msjax.mode_clustering(data, "gradient", min_size=1, mesh=jax.make_mesh(shape, names))
-    tiles = c.field.sum.tiles.high
+    tiles = c.field.sum.tiles.points.high
     results.append([*c.labels, len(tiles) // len(tiles.addressable_shards[0].data)])
 np.save(sys.argv[2], results)
 """
