@@ -71,3 +71,26 @@ def _rotation(a: Array, b: Array) -> tuple[Array, Array, Array]:
     tan = dot / (gap + jnp.where(gap < 0, -1, 1) * (jnp.sqrt(gap * gap + dot * dot) + 1e-18))
     cos = lax.rsqrt(1 + tan * tan)
     return cos, cos * tan, dot
+
+
+def krylov_eigenvectors(
+    matrix: Float[Array, "d d m"], given: list[Array], powers: int
+) -> tuple[Float[Array, "k m"], Float[Array, "d k m"]]:
+    """Within the span of the given vectors, and of so many powers of the matrix times the first.
+
+    A function of the matrix times that vector lies nearly in it. A direction that is lacking gets -1.
+    """
+    basis, images = [], []
+    for turn in range(powers + len(given)):
+        new = images[-1] if 0 < turn <= powers else given[max(turn - powers, 0)]
+        size = jnp.sqrt((new * new).sum(0))
+        if basis:  # Twice, since once leaves what rounding has added.
+            for known in [jnp.stack(basis)] * 2:
+                new = new - (known * row_products(known, new[None])[:, None]).sum(0)
+        left = jnp.sqrt((new * new).sum(0))
+        basis.append(jnp.where(left > 1e-4 * size + 1e-18, new / left, 0))
+        images.append(row_products(matrix, basis[-1][None]))
+    basis, identity = jnp.stack(basis), np.eye(len(basis))[..., None]
+    small = (basis[:, None] * jnp.stack(images)).sum(2) - identity * ~basis.any(1)
+    values, axes = eigenvectors((small + small.swapaxes(0, 1)) / 2)
+    return values, (basis[:, :, None] * axes[:, None]).sum(0)

@@ -7,7 +7,7 @@ from jaxtyping import Float
 
 from .._arrays.algebra import length, matmul, ratio
 from .._arrays.keys import mix
-from .._arrays.loops import repeat, search
+from .._arrays.loops import repeat, scan, search
 from .._arrays.namespace import Array, constant, namespace
 from .._arrays.rows import quantile
 from .._arrays.scaling import principal_axes
@@ -142,7 +142,10 @@ def _likeliest(sample: Survey, columns: Array) -> tuple[Array, Array]:
 def _log_densities(near: Neighbours, weights: Array, widths: Array) -> Float[Array, "q widths"]:
     xp, nearest, precisions = namespace(near.squares), near.squares[:, :1], 1 / widths**2
     present, beyond = weights[near.rows] * (near.squares < ABSENT), near.squares - nearest
-    beyond, present = (a.astype(np.float32)[:, None] for a in (xp.minimum(beyond, 1e20), present))
-    exponents = xp.maximum(log_kernel(beyond, precisions[:, None].astype(np.float32)), -60)
-    sums = (xp.exp(exponents) * present).sum(2)
+    beyond, present = xp.minimum(beyond, 1e20).astype(np.float32), present.astype(np.float32)
+
+    def total(_: None, precision: Array) -> tuple[None, Array]:
+        return None, xp.vecdot(xp.exp(xp.maximum(log_kernel(beyond, precision), -60)), present)
+
+    sums = scan(total, None, precisions.astype(np.float32))[1].T
     return xp.log(sums + 1e-30) + xp.maximum(log_kernel(nearest, precisions), -100)

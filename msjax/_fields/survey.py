@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float, Int
 
-from .._arrays.algebra import matmul
+from .._arrays.algebra import matmul, squared_norm
 from .._arrays.keys import generic_directions, scrambled
 from .._arrays.namespace import Array, Count, namespace
 from .._arrays.order import first_of_run
@@ -109,14 +109,22 @@ def lightest(weights: Float[Array, " n"]) -> Float[Array, ""]:
 
 def neighbours(sample: Survey, most: int) -> Neighbours:
     xp, points, real = namespace(sample.points), sample.points, sample.weights > 0
-    columns, count = points.T.copy(), min(QUERIES, len(points))
+    columns, count, norms = points.T.copy(), min(QUERIES, len(points)), squared_norm(points)
 
-    def nearest_to(queries: Int[Array, " block"]) -> tuple[Array, Array]:
-        squares = (~real | (queries[:, None] == xp.arange(len(points)))) * np.float32(ABSENT)
-        for column in columns:
-            squares += xp.square((column[queries, None] - column).astype(np.float32))
-        rows = smallest(squares, most)
-        return rows, xp.take_along_axis(squares, rows, 1)
+    def nearest_to(
+        queries: Int[Array, " block"], direct: bool = xp is not np
+    ) -> tuple[Array, Array]:
+        if direct:
+            squares = sum(xp.square(column[queries, None] - column) for column in columns)
+        else:
+            squares = norms[queries, None] + (norms - (2 * points[queries, None] @ columns)[:, 0])
+        absent = ~real | (queries[:, None] == xp.arange(len(points)))
+        squares = xp.where(absent, ABSENT, squares).astype(np.float32)
+        squares = xp.take_along_axis(squares, rows := smallest(squares, most), 1)
+        # The product form is several times as fast, but it cancels far from the origin.
+        if direct or (squares[:, 0] > 1e-12 * norms[queries]).all():
+            return rows, squares
+        return nearest_to(queries, True)
 
     blocks = np.array_split(np.arange(count), 1 + count * len(points) // CACHED * (xp is np))
     rows, squares = concatenate(*map(nearest_to, blocks))

@@ -17,12 +17,13 @@ from .._arrays.rows import overwrite, select, take
 from .._fields.abstract import Jet
 from .goals import Goal
 from .landscape import Effort, Landscape
-from .step import Memory, Place, Settings, step
+from .step import ERROR_ALONG, Memory, Place, Settings, step
 
 FIRST_RADIUS = 0.5  # Bandwidths. Within it, no field has had room to turn far.
 TIGHT_STEP_ERROR = 1e-4  # Where the path itself is wanted, and not only its end.
 DRAFT_TOLERANCE = 0.05  # A draft takes a flow to have arrived when so little is left of it.
 PATIENCE = 12  # Steps in which a flow must rise by more than rounding. If not, it is on a plateau.
+POWERS = 2  # Of the curvature, in a loose step in many columns. More change no label.
 
 
 class Flows(NamedTuple):
@@ -122,7 +123,10 @@ def _advance(
     walls, d = land.domain.to_walls(z), z.shape[1]
     here = Place(jet.gradient, jet.curvature, jet.gradient_error, *lengths, *walls, tolerances)
     tile = tuning().rows >> min((d - 1) // 8, 3)  # So that a tile of Hessians stays in the cache.
-    new = map_rows(step, settings, (here, flows.memory), real, tile, seconds=5e-7 + d**3 * 2.5e-9)
+    loose = settings.climbs and settings.error >= ERROR_ALONG and tolerance > epsilon() ** 0.5
+    powers = POWERS if loose and d > POWERS + 4 else 0
+    cost = 5e-7 + (d**2 * 1e-8 if powers else d**3 * 2.5e-9)
+    new = map_rows(step, settings, (here, flows.memory), real, tile, (powers,), seconds=cost)
     sound = xp.isfinite(height + squared_norm(jet.gradient * 0) + squared_norm(new.move))
     height, due = land.direction * height, (flows.steps % PATIENCE == 0) & new.accepted
     climbs = settings.climbs & (flows.steps >= land.course.creeps_after)

@@ -15,7 +15,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Bool, Float, Int
 
-from .._arrays.eigen import eigenvectors, row_products
+from .._arrays.eigen import eigenvectors, krylov_eigenvectors, row_products
 from .._arrays.keys import generic_directions
 from .._arrays.namespace import Array, Scalar, epsilon
 from .domain import pressed_faces, touching_distance
@@ -99,8 +99,9 @@ class _Verdict(NamedTuple):
     radius: Float[Array, " m"]
 
 
-def step(settings: Settings, here: Place, memory: Memory) -> Step:
-    model = _linearised(settings, here)
+def step(powers: int, settings: Settings, here: Place, memory: Memory) -> Step:
+    """With some `powers`, it stays within a Krylov space, which spares most of the eigenvectors."""
+    model = _linearised(powers, settings, here, memory)
     came, correction, accepted, radius = _judged(settings, here, model, memory)
     rising = model.rates > 50 * model.noise + 8 * epsilon()
     pull = _into(model.axes, model.unheld(model.gradient)) + model.rates * correction
@@ -132,7 +133,7 @@ def step(settings: Settings, here: Place, memory: Memory) -> Step:
     )
 
 
-def _linearised(settings: Settings, here: Place) -> _Model:
+def _linearised(powers: int, settings: Settings, here: Place, memory: Memory) -> _Model:
     size = jnp.maximum(abs(here.gradient).max(0), abs(here.curvature).max((0, 1)))
     size = jnp.maximum(size, np.finfo(size.dtype).tiny)
     gradient, curvature = (settings.direction * a / size for a in here[:2])
@@ -143,7 +144,9 @@ def _linearised(settings: Settings, here: Place) -> _Model:
     else:
         within = jnp.einsum("ijm,jkm,klm->ilm", free, curvature, free, precision="highest")
     # The directions that are held get a rate of -1, and so stay put.
-    eigen = eigenvectors(within + free - np.eye(len(free))[..., None])
+    within = within + free - np.eye(len(free))[..., None]
+    given = [_out_of(free, a) for a in (gradient, memory.expected / size, memory.last)]
+    eigen = krylov_eigenvectors(within, given, powers) if powers else eigenvectors(within)
     outward = touching[1].astype(size.dtype) - touching[0]
     slanted = None if settings.normals is None else free
     return _Model(size, gradient, curvature, noise, *eigen, outward, pressed, slanted)
@@ -168,7 +171,7 @@ def _judged(settings: Settings, here: Place, model: _Model, memory: Memory) -> _
 
 def _tipped(aim: Aim, model: _Model, rising: Array) -> Aim:
     """Rounding must not move a point, except to tip it off a saddle, always the same way."""
-    lean = _into(model.axes, generic_directions(len(rising), 1) - 4 * model.outward)
+    lean = _into(model.axes, generic_directions(len(model.axes), 1) - 4 * model.outward)
     least = jnp.maximum(model.noise, epsilon() * model.rates)
     tip = jnp.where(rising & (aim.rates > 0), jnp.where(lean < 0, -least, least), 0)
     return aim._replace(pull=jnp.where(abs(aim.pull) > model.noise, aim.pull, tip))

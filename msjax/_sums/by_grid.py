@@ -12,17 +12,15 @@ from jaxtyping import Bool, Float, Int
 from .._arrays.batches import map_rows
 from .._arrays.devices import on_each_device, sum_over_sample
 from .._arrays.namespace import Array, Scalar, namespace
-from .._arrays.order import z_order
 from .._arrays.precise import Precise, split
 from .._arrays.pytree import Pytree
-from .._arrays.rows import overwrite, select, take
-from .by_tiles import ByTiles
+from .by_tiles import Rough
 from .moments import LogSum, factors, from_moments
 from .tiles import Tiles
 
 FINEST_STEP = 0.125  # Below this, rounding costs the derivatives more than the splines gain.
 LARGEST_PILE = 2**14  # Additions to one float32 knot, past which their rounding shows.
-FEWEST_TO_SORT = 256  # Queries left to the tiles. Fewer are summed sooner than sorted.
+
 
 # Row r has the coefficients of 1, t, t², t³ in the weight of the r-th of four knots.
 SPLINE = np.array([[1, -3, 3, -1], [4, 0, -6, 3], [1, 3, 3, -3], [0, 0, 0, 1]]) / 6
@@ -36,22 +34,14 @@ class Grid(Pytree):
     tolerance: Float[Array, ""]
 
 
-class ByGrid(ByTiles):
-    """The tiles take the queries for which the grid is not good enough."""
-
+class ByGrid(Rough):
     grid: Grid
 
-    def __call__(self, z: Float[Array, "m d"], mask: Bool[Array, " m"], derivatives: int) -> LogSum:
+    def _rough(self, z: Array, mask: Array, derivatives: int) -> tuple[LogSum, Array]:
         # Only flows ask for Hessians. Other queries come all at once, and suit larger batches.
         rates, rows = self.tiles.tuning, (split(z),)
         batch = rates.batch * (1 if derivatives == 2 else 8)
-        fast, good = map_rows(_read, self.grid, rows, mask, rates.rows, (derivatives,), batch=batch)
-        rows, real = select(mask & ~good)
-        if not len(rows):
-            return fast
-        if namespace(rows) is np and len(rows) > FEWEST_TO_SORT:
-            rows = rows[z_order(z[rows])]  # Flows have parted, and neighbours skip alike.
-        return overwrite(fast, rows, super().__call__(take(z, rows), real, derivatives))
+        return map_rows(_read, self.grid, rows, mask, rates.rows, (derivatives,), batch=batch)
 
 
 def _error(step: Scalar, second_moment: Scalar) -> Array:

@@ -1,5 +1,6 @@
 """The exact sum: one tile of queries against every tile of sources that matters."""
 
+import abc
 import math
 from collections.abc import Callable
 from functools import partial
@@ -14,11 +15,13 @@ from jaxtyping import Bool, Float, Int
 from .._arrays.batches import map_rows
 from .._arrays.devices import max_over_sample, sum_over_sample
 from .._arrays.namespace import Array, epsilon, namespace
+from .._arrays.order import z_order
 from .._arrays.precise import Precise, split
+from .._arrays.rows import overwrite, select, take
 from .gaussian_sum import GaussianSum
 from .moments import LogSum, factors, from_moments
 from .pairs import Pairs, about_queries, largest_term, product
-from .skipping import bounds, crowding, screened
+from .skipping import bounds, needed, screened
 from .tiles import Tiles
 
 # Moments about a tile's centre lose eps × width² to cancellation. A wider tile than
@@ -28,6 +31,7 @@ ROUGH = 3e-5  # A sum that may err by more than this takes wider tiles, by the r
 EXPONENT_RANGE = 55.0  # Sums scaled by a bound this loose still fit in float32.
 LARGEST_ROUND = 2**28  # Numbers that one round may hold in memory: a gigabyte.
 MOMENTS_PER_TERM = 30  # So many moments of a pair cost as much as its exponential.
+FEWEST_TO_SORT = 256  # Queries left to the tiles. Fewer are summed sooner than sorted.
 
 
 class ByTiles(GaussianSum):
@@ -35,15 +39,35 @@ class ByTiles(GaussianSum):
         """If the tiles hold many sets of weights, the one that each query reads."""
 
     def __call__(self, z: Float[Array, "m d"], mask: Bool[Array, " m"], derivatives: int) -> LogSum:
-        xp, tiles, rates, d = namespace(z, mask), self.tiles, self.tiles.tuning, z.shape[1]
+        xp, tiles, rates = namespace(z, mask), self.tiles, self.tiles.tuning
         error = max(self.accuracy.value / 10, 10 * epsilon())  # Of all skipped tiles together.
         cutoff = xp.full(len(z), np.inf if self.every_pair else -math.log(error))
         fewest = rates.queries * tiles.log_weights.shape[1] // rates.sources
         tile = min(max(fewest, 2 ** (rates.pairs // self.size).bit_length() // 2), rates.batch)
-        work = self.size * (1 + len(factors(d, derivatives)[0]) / MOMENTS_PER_TERM)
-        cost: Any = dict(width=d**derivatives, seconds=work / rates.pairs_per_second)
-        rows = split(z), cutoff, self._sets()
+        rows, cost = (split(z), cutoff, self._sets()), self._cost(derivatives)
         return map_rows(_log_sum, tiles, rows, mask, tile, (derivatives,), **cost, mesh=tiles.mesh)
+
+    def _cost(self, derivatives: int) -> Any:
+        d = self.tiles.lower.shape[1]
+        work = self.size * (1 + len(factors(d, derivatives)[0]) / MOMENTS_PER_TERM)
+        return dict(width=d**derivatives, seconds=work / self.tiles.tuning.pairs_per_second)
+
+
+class Rough(ByTiles):
+    """A faster way that knows where it is not good enough, and leaves those queries to tiles."""
+
+    @abc.abstractmethod
+    def _rough(self, z: Array, mask: Array, derivatives: int) -> tuple[LogSum, Bool[Array, " m"]]:
+        """The sum, and whether it is within the tolerance."""
+
+    def __call__(self, z: Float[Array, "m d"], mask: Bool[Array, " m"], derivatives: int) -> LogSum:
+        fast, good = self._rough(z, mask, derivatives)
+        rows, real = select(mask & ~good)
+        if not len(rows):
+            return fast
+        if namespace(rows) is np and len(rows) > FEWEST_TO_SORT:
+            rows = rows[z_order(z[rows])]  # Flows have parted, and neighbours skip alike.
+        return overwrite(fast, rows, super().__call__(take(z, rows), real, derivatives))
 
 
 def _log_sum(
@@ -54,8 +78,8 @@ def _log_sum(
     group = max(1, min(tiles.tuning.group, LARGEST_ROUND // (m * size)))
     whole, centred = partial(_pairs, queries, sets), partial(_centred_pairs, queries, sets)
     most, floor = bounds(tiles, queries.high)
-    if tiles.at_origin is not None:
-        most, floor = screened(tiles, queries.high, most, floor, cutoff)
+    if tiles.screened:
+        most, floor = screened(tiles, queries, most, floor, cutoff)
 
     def shares(floor: Array) -> Float[Array, "tiles m"]:
         """The log of the most that each tile adds, over the error allowed."""
@@ -72,7 +96,7 @@ def _log_sum(
     floor = _fold(tiles, doubtful, whole, largest_term, jnp.maximum, group, floor)
     floor = max_over_sample(floor, tiles.mesh)
 
-    wanted = (shares(floor) + crowding(shares(floor), tiles.mesh)).max(1) > 0
+    wanted = needed(shares(floor), tiles.mesh)
     widest = WIDEST * jnp.maximum(1, jnp.exp(-cutoff.max() / 2) / ROUGH**0.5)
     wide = ((tiles.upper - tiles.lower).max(1) > widest) | (epsilon() * floor < -1).any()
     adaptive = tiles.precisions is not None and derivatives > 0
@@ -105,16 +129,16 @@ class _Load(NamedTuple):
 
 def _fold(
     tiles: Tiles,
-    needed: Array,
+    wanted: Array,
     load: Callable[[Tiles], Pairs],
     function: Callable[[Pairs], Array],
     combine: Any,
     group: int,
     total: Array,
 ) -> Array:
-    """Combine `function` of the `needed` tiles into `total`, `group` tiles at a time."""
-    group = min(group, len(needed))
-    stop, number = needed.sum(), jnp.arange(len(needed), dtype=np.int32)
+    """Combine `function` of the `wanted` tiles into `total`, `group` tiles at a time."""
+    group = min(group, len(wanted))
+    stop, number = wanted.sum(), jnp.arange(len(wanted), dtype=np.int32)
     pick = partial(lax.dynamic_index_in_dim, keepdims=False, allow_negative_indices=False)
 
     def one(tile: Array, real: Array) -> Pairs:
@@ -123,10 +147,10 @@ def _fold(
 
     def fetch(at: Array, last: Array) -> _Load:
         if group == 1:  # Looking for the next is far cheaper than sorting all.
-            tile = jnp.where(needed & (number > last), number, len(needed) - 1).min()
+            tile = jnp.where(wanted & (number > last), number, len(wanted) - 1).min()
             return _Load(at, tile, one(tile, at < stop))
         places = at + np.arange(group)
-        return _Load(at, last, jax.vmap(one)(jnp.argsort(~needed)[places], places < stop))
+        return _Load(at, last, jax.vmap(one)(jnp.argsort(~wanted)[places], places < stop))
 
     # Tiles are loaded a round ahead. Loaded in their own round, their slicing would be
     # fused into the loop over pairs, which then does not vectorise.

@@ -9,6 +9,7 @@ from jax.sharding import Mesh
 from .._arrays.devices import tuning
 from .._arrays.namespace import is_traced, namespace
 from .by_grid import ByGrid, build_grid, coarsest_step
+from .by_products import ByProducts
 from .by_tiles import ByTiles
 from .gaussian_sum import Accuracy, GaussianSum
 from .sources import Sources
@@ -27,6 +28,7 @@ FINER = 3  # A grid that is to serve the tails has so many times the knots a sid
 LEAST_PAIRS = 4000  # What a query costs besides, in short batches and in tiles that lie near.
 FEWEST_FOR_GRID = 3584  # Sources. Below this a grid saves less than it takes to compile.
 FEWEST_TO_SCREEN = 3584  # Sources. Fewer have too few tiles to skip any.
+LEAST_FOR_PRODUCTS = 0.01  # Seconds of summing. Less does not repay another compilation.
 
 
 def gaussian_sum(sources: Sources, exact: bool, mesh: Mesh | None) -> GaussianSum:
@@ -46,21 +48,22 @@ def cheapest(
     total: GaussianSum, evaluations: float, accuracy: Accuracy, exact: bool
 ) -> GaussianSum:
     """The same sum, made ready for about so many evaluations."""
-    tiles, every_pair = total.tiles, exact or total.every_pair
-    plain, d = ByTiles(tiles, accuracy, every_pair, total.extent), tiles.lower.shape[1]
-    one_width = tiles.precisions is None  # A grid is a convolution.
-    if every_pair or accuracy is Accuracy.ROUNDING or d not in KNOTS or not one_width:
+    tiles, rates, d = total.tiles, total.tiles.tuning, total.tiles.lower.shape[1]
+    given = tiles, accuracy, exact or total.every_pair, total.extent
+    plain = ByTiles(*given)
+    if plain.every_pair or accuracy is Accuracy.ROUNDING:
         return plain
-    knots, rates = _knots(plain, d), tiles.tuning
-    building = (knots**d + total.size * 4**d / 8) / rates.knots_per_second + 0.005
     # A sample fills about half of its padded size, and half of the tiles are skipped.
     summing = evaluations * (total.size / 4 + LEAST_PAIRS) / rates.pairs_per_second
-    if total.size <= FEWEST_FOR_GRID or summing < building:
-        return plain
-    grid = build_grid(tiles, knots, accuracy.value)
-    if tiles.mesh is not None and not is_traced(grid):
-        grid = jax.device_put(jax.device_get(grid))  # Each process reads its own copy.
-    return ByGrid(tiles, accuracy, every_pair, total.extent, grid)
+    if d in KNOTS and tiles.precisions is None and total.size > FEWEST_FOR_GRID:  # A convolution.
+        knots = _knots(plain, d)
+        if summing >= (knots**d + total.size * 4**d / 8) / rates.knots_per_second + 0.005:
+            grid = build_grid(tiles, knots, accuracy.value)
+            if tiles.mesh is not None and not is_traced(grid):
+                grid = jax.device_put(jax.device_get(grid))  # Each process reads its own copy.
+            return ByGrid(*given, grid)
+    worth_it = d >= rates.screened and tiles.mesh is None and summing > LEAST_FOR_PRODUCTS
+    return ByProducts(*given) if worth_it else plain
 
 
 def _knots(total: GaussianSum, d: int) -> int:

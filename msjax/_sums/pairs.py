@@ -1,7 +1,7 @@
 """One tile of queries against one tile of sources."""
 
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
@@ -33,28 +33,41 @@ def largest_term(pairs: Pairs) -> Float[Array, " m"]:
     return pairs.exponents().max(0)
 
 
-def product(derivatives: int, shift: Array, pairs: Pairs) -> Float[Array, "c k m"]:
-    """Moments about the tile's centre by one matrix product, then moved to each query."""
-    sources, queries = jax.tree.leaves(pairs[:2])
-    i, j = factors(len(queries), max(derivatives, 1))  # A product with one row is slower than this.
+def about_centre(derivatives: int, pairs: Pairs, terms: Array) -> Float[Array, "c k m"]:
+    """Moments about the origin of the pairs' coordinates, by one matrix product."""
+    sources, a = cast(Array, pairs.sources), pairs.precisions
+    i, j = factors(len(sources), max(derivatives, 1))  # A product with one row is slower than this.
     y = jnp.pad(sources, ((1, 0), (0, 0)), constant_values=1)
-    features, terms = y[i] * y[j], jnp.exp(pairs.exponents() - shift)
-    u, a = jnp.pad(-queries, ((1, 0), (0, 0))), pairs.precisions
+    features = y[i] * y[j]
+    if a is not None and derivatives:  # Each power of the offset comes with one of the precision.
+        return matmul(jnp.concatenate([y[:1], y * a, features * a * a][: derivatives + 1]), terms)[
+            None
+        ]
+    if pairs.responses is not None:
+        features = jnp.concatenate([features, features * pairs.responses])
+    return matmul(features, terms).reshape(-1, len(i), terms.shape[1])
 
-    def moved(sums: Array) -> Array:
+
+def moved(derivatives: int, sums: Array, queries: Array, adaptive: bool) -> Float[Array, "c k m"]:
+    """The moments of `about_centre`, about each query."""
+    (i, j), u = factors(len(queries), 2), jnp.pad(-queries, ((1, 0), (0, 0)))
+
+    def shifted(sums: Array) -> Array:
         p, q = i[: sums.shape[1]], j[: sums.shape[1]]
         return sums + u[p] * sums[:, q] + u[q] * (sums[:, p] + u[p] * sums[:, :1])
 
-    if a is not None and derivatives:  # Each power of the offset comes with one of the precision.
-        parts = [y[:1], y * a, features * a * a][: derivatives + 1]
-        sums = matmul(jnp.concatenate(parts), terms)[None]
-        total, first, second = jnp.split(sums, [1, len(y) + 1], axis=1)
-        second = moved(second)[:, len(y) :] if derivatives > 1 else second
-        return jnp.concatenate([total, moved(first)[:, 1:], second, first[:, :1]], axis=1)
-    if pairs.responses is not None:
-        features = jnp.concatenate([features, features * pairs.responses])
-    sums = matmul(features, terms).reshape(-1, len(i), len(shift))
-    return moved(sums) if derivatives else sums[:, :1]
+    if not adaptive:
+        return shifted(sums) if derivatives else sums[:, :1]
+    total, first, second = jnp.split(sums, [1, len(u) + 1], axis=1)
+    second = shifted(second)[:, len(u) :] if derivatives > 1 else second
+    return jnp.concatenate([total, shifted(first)[:, 1:], second, first[:, :1]], axis=1)
+
+
+def product(derivatives: int, shift: Array, pairs: Pairs) -> Float[Array, "c k m"]:
+    """Moments about the tile's centre, then moved to each query."""
+    sums = about_centre(derivatives, pairs, jnp.exp(pairs.exponents() - shift))
+    adaptive = pairs.precisions is not None and derivatives > 0
+    return moved(derivatives, sums, cast(Array, pairs.queries), adaptive)
 
 
 def about_queries(derivatives: int, shift: Array, pairs: Pairs) -> Float[Array, "c k m"]:

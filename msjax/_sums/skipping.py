@@ -1,25 +1,19 @@
 """Bounds on what each tile adds to a sum, which say when it can be skipped."""
 
-from typing import cast
-
-import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
 from jax.sharding import Mesh
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 
-from .._arrays.algebra import matmul
 from .._arrays.devices import max_over_sample, sum_over_sample
 from .._arrays.distances import squared_gaps
 from .._arrays.namespace import Array, epsilon
-from .._arrays.rows import select
+from .._arrays.precise import Precise
+from .product_form import strips_of
 from .sources import log_kernel
 from .tiles import Tiles
 
 LARGEST_SHARE = 0.1  # Of the error allowed, for one tile that is skipped.
-# The mean of a distant tile's terms over its largest. At worst it is 1, which the error allows for.
-FULLEST = 0.1
 
 
 def bounds(tiles: Tiles, queries: Float[Array, "d m"]) -> tuple[Array, Array]:
@@ -34,36 +28,26 @@ def bounds(tiles: Tiles, queries: Float[Array, "d m"]) -> tuple[Array, Array]:
 
 
 def screened(
-    tiles: Tiles, queries: Array, most: Array, least: Array, cutoff: Array
+    tiles: Tiles, queries: Precise, most: Array, least: Array, cutoff: Array
 ) -> tuple[Array, Array]:
-    """Tighter `bounds`, from each tile's largest term. In many dimensions a box says little.
-
-    The product form finds that term in a fifth of the time of the moments, though it cancels.
-    """
-    at_origin = cast(Array, tiles.at_origin)
+    """Tighter `bounds`, from each tile's sum by the product form. A box may say little."""
+    strips = strips_of(tiles, queries, most.max(0))
     doubtful = (most - least + cutoff).max(1) + tiles.log_peak > np.log(LARGEST_SHARE / 10)
-    queue, _ = select(doubtful)
-
-    def one(turn: Array, tops: jax.Array) -> Array:
-        tile = queue[turn]
-        products = matmul(queries.T, tiles.points.high[tile])
-        if tiles.precisions is None:
-            return tops.at[tile].set((products + at_origin[tile]).max(1) - half)
-        scaled = (products - half[:, None]) * tiles.precisions[tile]
-        return tops.at[tile].set((scaled + at_origin[tile]).max(1))
-
-    half = (queries * queries).sum(0) / 2
-    tops = lax.fori_loop(0, doubtful.sum(), one, jnp.full_like(most, -np.inf))
-    rounding = 16 * epsilon() * (half + jnp.maximum(tiles.lower**2, tiles.upper**2).sum(1)[:, None])
-    least = jnp.maximum(least, max_over_sample(jax.nn.logsumexp(tops - rounding, 0), tiles.mesh))
-    tighter = jnp.minimum(most, tops + rounding + np.log(at_origin.shape[1] * FULLEST))
-    return jnp.where(doubtful[:, None], tighter, most), least
+    masses = strips.masses(strips.each(doubtful)).reshape(len(most), -1, len(least)).sum(1)
+    rounding = 16 * strips.rounding
+    # Terms below the range of a float have vanished. A query that is too far out learns nothing.
+    known, logs = doubtful[:, None] & (rounding < 1), strips.shift + jnp.log(masses + 1e-30)
+    found = jnp.where(known & (masses > 1e-25), logs - rounding, -np.inf).max(0)
+    tighter = jnp.where(known, jnp.minimum(most, logs + rounding), most)
+    return tighter, jnp.maximum(least, max_over_sample(found, tiles.mesh))
 
 
-def crowding(shares: Float[Array, "tiles m"], mesh: Mesh | None) -> Float[Array, " m"]:
-    """How much further to lower the log of the cutoff, so that many small tiles do not add up.
+def needed(shares: Float[Array, "tiles m"], mesh: Mesh | None) -> Bool[Array, " tiles"]:
+    """The tiles to sum, from the log of the most that each adds, over the error allowed.
 
-    If the roots of their shares of the error sum to s, all those below 1 / s² sum to 1 at most.
+    Many small ones must not add up. If the roots of their shares sum to s, all those below
+    1 / s² sum to 1 at most.
     """
     roots = jnp.where(shares < np.log(LARGEST_SHARE), jnp.exp(shares / 2), 0).sum(0)
-    return jnp.log(jnp.maximum(sum_over_sample(roots, mesh) ** 2, 1 / LARGEST_SHARE))
+    crowding = jnp.log(jnp.maximum(sum_over_sample(roots, mesh) ** 2, 1 / LARGEST_SHARE))
+    return (shares + crowding > 0).any(1)

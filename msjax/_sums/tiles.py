@@ -11,7 +11,7 @@ from .._arrays.namespace import Array, float_type, namespace
 from .._arrays.precise import Precise, split
 from .._arrays.pytree import Pytree, static
 from .._arrays.tiling import padded, padded_size, tiled, tiled_points
-from .sources import Sources, log_kernel
+from .sources import Sources
 
 
 class Tiles(Pytree):
@@ -29,7 +29,7 @@ class Tiles(Pytree):
     precisions: Float[Array, "tiles size"] | None
     precision_range: Float[Array, "tiles 2"]
     log_draws: Float[Array, "tiles sets size"] | None  # Each resample's factor on the weights.
-    at_origin: Float[Array, "tiles size"] | None  # log w - a |x|² / 2, if tiles are to be screened.
+    screened: bool = static()  # Whether the product form finds the tiles that can be skipped.
     tuning: Tuning = static()
     mesh: Mesh | None = static()
 
@@ -69,7 +69,7 @@ def cut_into_tiles(sources: Sources, size: int, mesh: Mesh | None, screened: boo
         precisions=dealt(a, 1) if sources.kernels else None,
         precision_range=dealt(xp.stack([a.min(1), a.max(1)], axis=1), 1),
         log_draws=None,
-        at_origin=dealt(log_kernel((x * x).sum(1), a, log_weights), -np.inf) if screened else None,
+        screened=screened,
         tuning=tuning(),
         mesh=mesh,
     )

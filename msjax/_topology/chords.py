@@ -16,6 +16,7 @@ from .._flow.extrema import Extrema
 from .merging import Edges, always, merge
 
 SPACING = 1.0  # Bandwidths between landmarks: a field has no finer feature.
+MARKS, MARKS_PER_BASIN = 4096, 4  # Landmarks, at most. A search strays farther than they lie apart.
 SCOUTS, SCOUTS_PER_BASIN = 1024, 16  # Landmarks that look for a boundary, at most.
 SHORT = 2.0  # Bandwidths. A shorter chord has no room for a second dip.
 # A direct chord is short, or goes to the nearest other basin. The spanning ones connect all basins.
@@ -45,7 +46,10 @@ def landmarks(
     own = (extrema.points, xp.arange(k), extrema.valid)
     points, labels, valid = concatenate(own, (*take((points, labels), rows), real))
     keys = bin_keys(points, SPACING) ^ mix(labels.astype(np.uint32))
-    rows, real = select(valid & (representatives(keys, valid) == xp.arange(len(keys))))
+    valid = valid & (representatives(keys, valid) == xp.arange(len(keys)))
+    # In many columns each point has its own bin, and searches among all would take n² steps.
+    share = (MARKS + MARKS_PER_BASIN * extrema.valid.sum()) / valid.sum()
+    rows, real = select(valid & ((mix(keys) / 2.0**32 < share) | (xp.arange(len(keys)) < k)))
     marks = Landmarks(take(points, rows), xp.where(real, take(labels, rows), -1), real & (rows < k))
     order = spatial_order(marks.points)
     return take(marks, order[xp.argsort(marks.labels[order] < 0, stable=True)])

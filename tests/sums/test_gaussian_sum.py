@@ -74,7 +74,7 @@ def test_screened_tiles_equal_the_dense_sum_near_and_far(bent, d):
     random = np.random.default_rng(d)
     data = bent(4000, d) + 3e4 * (np.arange(4000) % 8 == 0)[:, None]
     density = msjax.kde(np.r_[data, np.full((1, d), 1e7)], 0.7, weights=random.lognormal(size=4001))
-    assert density.sum.tiles.at_origin is not None
+    assert density.sum.tiles.screened
     z = density.points[::16] + random.normal(size=(251, d)) * random.choice([0, 0.5, 2], (251, 1))
     assert_equals_dense(density, z)
     np.testing.assert_allclose(

@@ -1,0 +1,56 @@
+"""The sum by the product form, in more columns than a grid can hold."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Bool
+
+from .._arrays.batches import map_rows
+from .._arrays.namespace import Array
+from .._arrays.precise import Precise, split
+from .by_tiles import Rough
+from .moments import LogSum, factors, from_moments
+from .pairs import Pairs, about_centre, moved
+from .product_form import STRIPS, strips_of
+from .skipping import bounds, needed
+from .tiles import Tiles
+
+QUERIES = 128  # In a tile. With fewer, a matrix product runs at half of its speed.
+MANY_MOMENTS = 64  # Past this, it pays to find the strips that matter first.
+
+
+class ByProducts(Rough):
+    def _rough(self, z: Array, mask: Array, derivatives: int) -> tuple[LogSum, Array]:
+        shared, tile = (self.tiles, self.accuracy.value), QUERIES
+        cost: Any = self._cost(derivatives)
+        return map_rows(_rough_sum, shared, (split(z),), mask, tile, (derivatives,), **cost)
+
+
+def _rough_sum(
+    derivatives: int, shared: tuple[Tiles, float], queries: Precise
+) -> tuple[LogSum, Bool[Array, " m"]]:
+    """The sum at each query, and whether it is within the tolerance there."""
+    (tiles, tolerance), d = shared, len(queries.high)
+    most, least = bounds(tiles, queries.high)
+    strips = strips_of(tiles, queries, most.max(0))
+    slack = tiles.log_peak[:, None] - jnp.log(tolerance / 10)
+    wanted = strips.each(needed(most + slack - least, None))
+    if len(factors(d, derivatives)[0]) > MANY_MOMENTS:
+        masses = strips.masses(wanted)
+        wanted = needed(jnp.log(masses / masses.sum(0)) + strips.each(slack), None)
+
+    def add(sums: Array, _: Array, pairs: Pairs) -> Array:
+        return sums + about_centre(derivatives, pairs, strips.terms(pairs))
+
+    if derivatives or tiles.responses is not None:
+        zeros = jnp.zeros_like(jax.eval_shape(add, 0.0, 0, strips.load(np.arange(STRIPS))))
+        sums = strips.fold(wanted, add, zeros)
+    else:
+        sums = strips.masses(wanted).sum(0)[None, None]
+    adaptive = tiles.precisions is not None and derivatives > 0
+
+    good = (4 * strips.rounding < tolerance) & (sums[0, 0] > 1e-25) & (sums[0, 0] < np.inf)
+    sums = jnp.where(good, moved(derivatives, sums, strips.queries, adaptive), 1)
+    return from_moments(strips.shift, sums, d, adaptive), good
