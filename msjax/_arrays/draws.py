@@ -7,13 +7,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Bool, Float, Int, PRNGKeyArray
+from jaxtyping import Bool, Float, Int, PRNGKeyArray, UInt8
 
-from .algebra import ratio
+from .algebra import matmul, ratio
 from .loops import scan
 from .memory import check_memory
 from .namespace import Array, float_type, namespace
-from .rows import take, totals
+from .rows import overwrite, take, totals
 from .tiling import tiled
 
 # The chances that a Poisson count of mean 1 is at most 0, 1, ... 8.
@@ -38,7 +38,8 @@ class Deals(NamedTuple):
 
     rows: Int[Array, "tiles size"]
     strata: Int[Array, "tiles size"]  # -1 is padding.
-    in_x: Bool[Array, "tiles size deals"]
+    in_x: UInt8[Array, "tiles size bytes"]  # A bit for each deal.
+    number: int  # Of deals.
     sizes: Int[Array, " k"]
     x_sizes: Int[Array, " k"]
 
@@ -47,10 +48,31 @@ class Deals(NamedTuple):
         """Each row's stratum's share of x."""
         return take(ratio(self.x_sizes, self.sizes), self.strata).astype(float_type())
 
+    def sums(
+        self, values: Float[Array, "n f"], labels: Int[Array, " n"], k: int
+    ) -> Float[Array, "k f deals"]:
+        """Σ contrast × value over the rows of each of k labels."""
+        xp = namespace(values, labels, self.rows)
+
+        def add(total: Array, rows: Array, *tile: Array) -> tuple[Array, None]:
+            weights = contrast(*tile)[:, : self.number]
+            present = np.unique(labels[rows]) if xp is np else xp.arange(k)
+            spread = ((labels[rows] == present[:, None, None]) * values[rows].T).reshape(
+                -1, len(rows)
+            )
+            part = matmul(spread.astype(weights.dtype), weights).reshape(
+                len(present), *total.shape[1:]
+            )
+            return overwrite(total, present, take(total, present) + part, where=present >= 0), None
+
+        zeros = xp.zeros((k, values.shape[1], self.number))
+        return scan(add, zeros, self.rows, self.strata, self.in_x, self.shares)[0]
+
 
 def contrast(strata: Array, in_x: Array, shares: Array) -> Float[Array, "size deals"]:
     """Weights that sum to 0 in each stratum: in proportion to 1/n for x, and -1/m for y."""
-    return (in_x - shares[:, None]) * (strata >= 0).astype(shares.dtype)[:, None]
+    xp, real = namespace(in_x), (strata >= 0)[:, None]
+    return xp.unpackbits(in_x * real, axis=1).astype(shares.dtype) - shares[:, None] * real
 
 
 def deal(key: PRNGKeyArray, in_x: Bool[Array, " n"], strata: Array, k: int, count: int) -> Deals:
@@ -58,7 +80,7 @@ def deal(key: PRNGKeyArray, in_x: Bool[Array, " n"], strata: Array, k: int, coun
     xp, n = namespace(in_x, strata), len(in_x)
     if n > MOST_DEALT:
         raise ValueError(f"There are {n:,} rows; the limit is {MOST_DEALT:,}. Pass a subsample.")
-    check_memory(n * count / 3, "The permutations", "Lower `n_permutations`.")
+    check_memory(n * count / 24, "The permutations", "Lower `n_permutations`.")
     sizes, x_sizes = totals(strata, 1, k), totals(strata, 1, k, in_x)
     rows = xp.argsort(xp.where(strata < 0, k, strata), stable=True)
     rows = rows[: max(sizes.sum(), 1)] if xp is np else rows
@@ -68,7 +90,7 @@ def deal(key: PRNGKeyArray, in_x: Bool[Array, " n"], strata: Array, k: int, coun
     tiles = tiled(left), tiled(fresh, fill=-1), tiled(in_x[rows])
     state = xp.zeros(count + 1, np.int32)
     dealt = scan(partial(_deal, key), state, xp.arange(len(tiles[0])), *tiles)[1]
-    return Deals(tiled(rows), tiled(strata, fill=-1), dealt, sizes, x_sizes)
+    return Deals(tiled(rows), tiled(strata, fill=-1), dealt, count + 1, sizes, x_sizes)
 
 
 @jax.jit
@@ -85,4 +107,4 @@ def _deal(
     chances = jax.random.uniform(jax.random.fold_in(key, number), (len(left), len(wanted)))
     draws = chances * left[:, None]
     wanted, in_x = lax.scan(row, wanted, (draws, fresh))
-    return wanted, jnp.asarray(in_x).at[:, 0].set(truth)
+    return wanted, jnp.packbits(jnp.asarray(in_x).at[:, 0].set(truth), axis=1)

@@ -7,21 +7,26 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh
-from jaxtyping import Bool, Float, PRNGKeyArray
+from jaxtyping import Bool, Float, Int, PRNGKeyArray
 
 from .._arrays.entry import entry
+from .._arrays.loops import scan
 from .._arrays.memory import check_memory
 from .._arrays.namespace import Array, Scalar, constant, epsilon, for_call, is_traced, namespace
-from .._arrays.rows import take, unsort
+from .._arrays.rows import take, totals, unsort
 from .._inputs.arguments import Sample, as_count, as_key, as_number, as_sample, as_weights
 from .._inputs.checks import check_aligned, require
 from .._inputs.types import Bandwidth, Data, Method
+from .._sums.choice import suits_grid
+from .._sums.gaussian_sum import Accuracy
 from .._sums.moments import LogSum
 from .._sums.sources import Kernels
 from .abstract import Jet
 from .frame import Frame
 from .placing import Placing, placing
 from .smoother import Smoother, rounding
+
+TRACE = 1e-4  # Of a row's weight. The error that it adds to a share is a thousandth of that.
 
 
 class Density(Smoother):
@@ -72,6 +77,27 @@ class Density(Smoother):
     def heights_at(self, z: Float[Array, "m d"]) -> Float[Array, " m"]:
         """The height at points of the frame, with no derivative."""
         return self.for_values(len(z)).jet(z, namespace(z).ones(len(z), bool), 0).log_scale
+
+    def shares(
+        self, z: Float[Array, "m d"], labels: Int[Array, " n"], k: int
+    ) -> Float[Array, "m k"]:
+        """The part of the density at each point that comes from the rows of each of k labels."""
+        xp = namespace(z, labels)
+        # Padding has no kernel, and nor may a tiny cluster where only some rows carry one.
+        present = totals(labels, 1, k, self.sources.present) > 0
+        # A grid is good only near its sources, so each part keeps a trace of all the rows.
+        trace = TRACE * suits_grid(replace(self.sum, accuracy=Accuracy.VALUE), len(z))
+
+        def log_part(_: None, label: Array) -> tuple[None, Array]:
+            members = labels == xp.where(present[label], label, present.argmax())
+            return None, self.reweighted(self.weights * (members + trace)).derivative(
+                z, 0, log=True
+            )
+
+        logs = xp.where(present[:, None], scan(log_part, None, xp.arange(k))[1], -np.inf)
+        parts = xp.exp(logs - constant(logs.max(0)))
+        parts = xp.maximum(parts - parts.sum(0) * (trace / (1 + trace * present.sum())), 0)
+        return (parts / parts.sum(0)).T
 
     def effective_rows(self, z: Array, heights: Array, mask: Array) -> Float[Array, " m"]:
         """(Σ w K)² / Σ w K² at points whose heights are known: the rows that make up each."""

@@ -5,7 +5,7 @@ from jaxtyping import Bool, Float, Int
 
 from .._arrays.capacity import Capacity
 from .._arrays.entry import entry
-from .._arrays.loops import scan, search
+from .._arrays.loops import search
 from .._arrays.memory import check_memory
 from .._arrays.namespace import Array, constant, for_call, is_traced, namespace
 from .._arrays.rows import scatter, take, totals, unsort
@@ -142,7 +142,7 @@ class Clustering(Partition[Density]):
             points: of shape (m, d), or one point. A frame's columns are matched by name.
 
         Returns:
-            A row for each point, which sums to 1.
+            A row for each point, which sums to 1. Under `method="auto"` a share is within 1e-3.
 
         Raises:
             ValueError: if a point is not finite, or has other columns than the field.
@@ -156,21 +156,10 @@ class Clustering(Partition[Density]):
         """
         x, _ = as_queries(points, self.field.dimension, self.field.columns)
         self = for_call(self, x)
-        xp, density, k = namespace(self.labels), self.field, len(self.sizes)
+        density, k = self.field, len(self.sizes)
         check_memory(3 * len(x) * k, "The memberships", "Pass fewer points, or simplify first.")
         z = density.frame.admit(x, "points", density.columns)
-        labels = take(self.labels, density.order)
-        # Padding has no kernel, and nor may a tiny cluster where only some rows carry one.
-        present = totals(labels, 1, k, density.sources.present) > 0
-
-        def log_part(cluster: Array) -> Array:
-            members = labels == xp.where(present[cluster], cluster, present.argmax())
-            return density.reweighted(density.weights * members).derivative(z, 0, log=True)
-
-        logs = scan(lambda _, cluster: (None, log_part(cluster)), None, xp.arange(k))[1]
-        logs = xp.where(present, logs.T, -np.inf)
-        shares = xp.exp(logs - constant(logs.max(1, keepdims=True)))
-        return shares / shares.sum(1, keepdims=True)
+        return density.shares(z, take(self.labels, density.order), k)
 
     @entry()
     def cut(self, n_clusters: ClusterCount) -> "Clustering":

@@ -4,9 +4,8 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from .._arrays.algebra import length, matmul, ratio, root
-from .._arrays.draws import Deals, contrast
+from .._arrays.draws import Deals
 from .._arrays.groups import grouped
-from .._arrays.loops import sum_over
 from .._arrays.namespace import Array, epsilon, namespace
 from .._arrays.rows import take
 
@@ -45,16 +44,8 @@ def _centred(values: Array, mean: Array) -> Array:
 
 def moment_evidence(deals: Deals, parts: list[Array], labels: Array, k: int) -> list[Array]:
     """For each part, the surprise at how its sum in each cell differs between the samples."""
-    xp, values = namespace(labels), namespace(labels).concatenate(parts, axis=1)
-
-    def sums(rows: Array, *tile: Array) -> Array:
-        weights = contrast(*tile)
-        member = labels[rows] == xp.arange(k)[:, None, None]
-        spread = (member * values[rows].T).astype(weights.dtype).reshape(-1, len(rows))
-        return matmul(spread, weights).reshape(zeros.shape)
-
-    zeros = xp.zeros((k, values.shape[1], deals.in_x.shape[2]))
-    squares = sum_over(sums, zeros, deals.rows, deals.strata, deals.in_x, deals.shares) ** 2
+    xp = namespace(labels)
+    squares = deals.sums(xp.concatenate(parts, axis=1), labels, k) ** 2
     edges = np.cumsum([0, *(part.shape[1] for part in parts)])
     # Where a sum is the same in every deal, rounding alone is left.
     floors = [(ROUNDING * abs(part).max()) ** 2 for part in parts]

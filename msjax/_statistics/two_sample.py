@@ -20,7 +20,7 @@ from .._flow.landscape import landscape
 from .._inputs.arguments import as_capacity, as_choice, as_count, as_key, as_two_samples
 from .._inputs.types import Bandwidth, Columns, Data
 from .._summaries import Result, Table
-from .._sums.energies import energies
+from .._sums.energies import coarse_energies
 from .._topology.complex import Capacities, merged_complex, raw_sides
 from .._topology.simplification import Thresholds, simplified
 from .evidence import combined, features, moment_evidence, surprise, tail_shares
@@ -154,12 +154,14 @@ def _pooled(
 
     deals = deal(keys[0], in_x, xp.zeros(len(z), int), 1, count)
     mass, *moments = moment_evidence(deals, described, labels, k)
-    overall = surprise(energies(deals, z)) + xp.log(ENERGY_WEIGHT * xp.maximum(side.count, 1))
+    overall = surprise(coarse_energies(deals, z)) + xp.log(
+        ENERGY_WEIGHT * xp.maximum(side.count, 1)
+    )
     p, mass_p = tail_shares(combined([overall, mass, *moments])), tail_shares(mass, mass.max(0))
 
     # Dealt within cells, a difference in mass cannot pass for one in shape.
     deals = deal(keys[1], in_x, labels, k, count)
-    parts = [surprise(energies(deals, z)), *moment_evidence(deals, described, labels, k)[1:]]
+    parts = [surprise(coarse_energies(deals, z)), *moment_evidence(deals, described, labels, k)[1:]]
     shape = combined([part[None] for part in parts])
     shape_p = tail_shares(shape, shape.max(0))
     cell_p = xp.minimum(1, 2 * xp.minimum(mass_p, shape_p))
@@ -181,7 +183,7 @@ def _split(
     k, labels = len(ms.cells), xp.where(first, -1, ms.labels)
 
     deals = deal(keys[1], in_x, labels, k, max(count, DEALS_PER_CELL << (k - 1).bit_length()))
-    distances = energies(deals, tamed(z, density.weights))
+    distances = coarse_energies(deals, tamed(z, density.weights))
     tested = ((deals.x_sizes > 0) & (deals.x_sizes < deals.sizes)).sum()
     shape_p = xp.minimum(1, xp.maximum(tested, 1) * tail_shares(distances))
     deals = deal(keys[2], in_x, xp.where(first, -1, 0), 1, count)

@@ -28,6 +28,10 @@ class ByProducts(Rough):
         return map_rows(_rough_sum, shared, (split(z),), mask, tile, (derivatives,), **cost)
 
 
+def suits_products(tiles: Tiles) -> bool:
+    return tiles.lower.shape[1] >= tiles.tuning.screened and tiles.mesh is None
+
+
 def _rough_sum(
     derivatives: int, shared: tuple[Tiles, float], queries: Precise
 ) -> tuple[LogSum, Bool[Array, " m"]]:

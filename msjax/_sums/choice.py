@@ -9,7 +9,7 @@ from jax.sharding import Mesh
 from .._arrays.devices import tuning
 from .._arrays.namespace import is_traced, namespace
 from .by_grid import ByGrid, build_grid, coarsest_step
-from .by_products import ByProducts
+from .by_products import ByProducts, suits_products
 from .by_tiles import ByTiles
 from .gaussian_sum import Accuracy, GaussianSum
 from .sources import Sources
@@ -48,26 +48,36 @@ def cheapest(
     total: GaussianSum, evaluations: float, accuracy: Accuracy, exact: bool
 ) -> GaussianSum:
     """The same sum, made ready for about so many evaluations."""
-    tiles, rates, d = total.tiles, total.tiles.tuning, total.tiles.lower.shape[1]
-    given = tiles, accuracy, exact or total.every_pair, total.extent
-    plain = ByTiles(*given)
+    tiles = total.tiles
+    plain = ByTiles(*(given := (tiles, accuracy, exact or total.every_pair, total.extent)))
     if plain.every_pair or accuracy is Accuracy.ROUNDING:
         return plain
-    # A sample fills about half of its padded size, and half of the tiles are skipped.
-    summing = evaluations * (total.size / 4 + LEAST_PAIRS) / rates.pairs_per_second
-    if d in KNOTS and tiles.precisions is None and total.size > FEWEST_FOR_GRID:  # A convolution.
-        knots = _knots(plain, d)
-        if summing >= (knots**d + total.size * 4**d / 8) / rates.knots_per_second + 0.005:
-            grid = build_grid(tiles, knots, accuracy.value)
-            if tiles.mesh is not None and not is_traced(grid):
-                grid = jax.device_put(jax.device_get(grid))  # Each process reads its own copy.
-            return ByGrid(*given, grid)
-    worth_it = d >= rates.screened and tiles.mesh is None and summing > LEAST_FOR_PRODUCTS
-    return ByProducts(*given) if worth_it else plain
+    if not suits_grid(plain, evaluations):
+        worth_it = suits_products(tiles) and _seconds(plain, evaluations) > LEAST_FOR_PRODUCTS
+        return ByProducts(*given) if worth_it else plain
+    grid = build_grid(tiles, _knots(plain), accuracy.value)
+    if tiles.mesh is not None and not is_traced(grid):
+        grid = jax.device_put(jax.device_get(grid))  # Each process reads its own copy.
+    return ByGrid(*given, grid)
 
 
-def _knots(total: GaussianSum, d: int) -> int:
+def suits_grid(total: GaussianSum, evaluations: float) -> bool:
+    """A grid is a convolution, so it needs kernels of one width."""
+    tiles, d = total.tiles, total.tiles.lower.shape[1]
+    if d not in KNOTS or tiles.precisions is not None or total.size <= FEWEST_FOR_GRID:
+        return False
+    building = (_knots(total) ** d + total.size * 4**d / 8) / tiles.tuning.knots_per_second
+    return not total.every_pair and _seconds(total, evaluations) >= building + 0.005
+
+
+def _seconds(total: GaussianSum, evaluations: float) -> float:
+    """By tiles. A sample fills about half of its padded size, and half of them are skipped."""
+    return evaluations * (total.size / 4 + LEAST_PAIRS) / total.tiles.tuning.pairs_per_second
+
+
+def _knots(total: GaussianSum) -> int:
     """The grid follows the bandwidth, in few sizes, since each is compiled."""
+    d = total.tiles.lower.shape[1]
     knots = next(knots for size, knots in KNOTS[d].items() if total.size <= 1.01 * size)
     needed = 4 + total.extent / coarsest_step(d, total.accuracy.value)
     needed *= FINER if total.accuracy is Accuracy.TAILS else 1
