@@ -136,14 +136,14 @@ def test_jit_gives_the_direct_tests(blobs, jit):
             np.testing.assert_allclose(traced, direct, atol=0.011)
 
 
-def test_jit_gives_the_direct_split_test(blobs, jit):
+def test_a_trace_gives_the_direct_split_test(blobs, unoptimised):
     def run(x):
         options = dict(key=jax.random.key(0), procedure="split", max_cells=8)
         t = msjax.two_sample_test(x, 1.2 * blobs[150:, 0], 0.3, **options)
-        return t.p_value, t.x_labels, t.mass_p_values[:2]
+        return t.p_value, 1.0 * t.x_labels, t.mass_p_values[:2]
 
     x = blobs[:150, 0].astype(np.float32)
-    for traced, direct in zip(jit(run)(x), run(x), strict=True):
+    for traced, direct in zip(jax.jvp(run, (x,), (x,))[0], run(x), strict=True):
         np.testing.assert_allclose(traced, direct, atol=0.011)
 
 

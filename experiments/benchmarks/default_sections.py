@@ -3,9 +3,11 @@
 import runpy
 from functools import partial
 
+import jax
 import numpy as np
 import peers
 from measure import clock, header, row, sample, timed
+from sklearn.metrics import adjusted_rand_score
 
 import msjax
 
@@ -46,27 +48,43 @@ def scores(folder):
 
 
 def default(folder):
-    """Seconds with no argument but the data, beside the peers that need none either."""
-    others = {name: peer for name, peer in peers.defaults(False).items() if "%" not in name}
-    header("sample", "first call", "later calls", "clusters", *others)
-    sizes = (1000, 2), (10_000, 2), (1_000_000, 2), (10_000, 4), (100_000, 4), (10_000, 30)
-    named = [(f"{n:,} × {d}", sample(n, d, seed=29)) for n, d in sizes]
+    """Seconds and the adjusted Rand index, with no argument but the data. Genie gets the count."""
+    others = peers.defaults(False) | peers.defaults(True)
+    others = {name: others[name] for name in ("HDBSCAN", "PLSCAN", "Genie") if name in others}
+    header("sample", "first call", "msjax", *others)
+    named = []
+    for n, d in (1000, 2), (1_000_000, 2), (10_000, 4), (100_000, 4), (50_000, 20):
+        data, _, groups = msjax.datasets.bent_mixture(jax.random.key(29), n, d)
+        named.append((f"{n:,} × {d}", data, groups + 1))
     if folder:
         read = runpy.run_path(str(folder / "labelled" / "score.py"))["samples"]
-        real = {name: rows for group in GROUPS for name, rows, _ in read(group)}
-        slowest = sorted(real, key=lambda name: -real[name].size)[:4]
-        named += [(name, real[name]) for name in slowest]
-    for name, data in named:
-        first, later, c = timed(partial(msjax.mode_clustering, data), 10)
+        real = {name: (rows, labels[0]) for g in GROUPS[1:] for name, rows, labels in read(g)}
+        named += [(name, *real[name]) for name in ("hipc_1228", "digits")]
+    for name, data, groups in named:
+        known = groups > 0
+        first, later, c = timed(partial(msjax.mode_clustering, data), 5)
+        results = [(later, c.labels)]
         for peer in others.values():
-            peer(data[:1000], None)  # Compiles and imports.
-        row(
-            name,
-            first,
-            later,
-            c.count,
-            *(clock(partial(p, data, None))[0] for p in others.values()),
-        )
+            peer(data[:1000], 2)  # Compiles and imports.
+            results.append(clock(partial(peer, data, len(set(groups[known])))))
+        scores = [adjusted_rand_score(groups[known], labels[known]) for _, labels in results]
+        row(name, first, *(f"{t:.2g} ({s:.2f})" for (t, _), s in zip(results, scores, strict=True)))
 
 
-SECTIONS = scores, default
+def large(_):
+    """Seconds for one call, after a smaller one, of the jobs that grow most with the sample."""
+    plane, pooled, key = sample(10**6, 2, seed=29), sample(2 * 10**6, 4, seed=29), jax.random.key(0)
+    clustering = msjax.mode_clustering(plane)
+    jobs = {
+        "`memberships`, 1,000,000 × 2": lambda part: clustering.memberships(plane[::part]),
+        "`two_sample_test`, 1,000,000 + 1,000,000 × 4": lambda part: msjax.two_sample_test(
+            pooled[:: 2 * part], pooled[1 :: 2 * part], key=key
+        ),
+    }
+    header("job", "seconds")
+    for name, job in jobs.items():
+        job(50)
+        row(name, clock(partial(job, 1))[0])
+
+
+SECTIONS = scores, default, large

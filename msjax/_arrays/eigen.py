@@ -78,7 +78,7 @@ def krylov_eigenvectors(
 ) -> tuple[Float[Array, "k m"], Float[Array, "d k m"]]:
     """Within the span of the given vectors, and of so many powers of the matrix times the first.
 
-    A function of the matrix times that vector lies nearly in it. A direction that is lacking gets -1.
+    A function of the matrix times that vector lies nearly in it. A lacking direction gets -1.
     """
     basis, images = [], []
     for turn in range(powers + len(given)):

@@ -57,7 +57,9 @@ def start_flows(
     xp, (m, d) = namespace(starts), starts.shape
 
     vector, number = (partial(xp.full, shape, dtype=float_type()) for shape in ((m, d), m))
-    memory = Memory(vector(0), vector(0), *map(number, (0, radius, longest)), vector(across))
+    memory = Memory(
+        vector(0), vector(0), number(0), number(radius), number(longest), vector(across)
+    )
     height, count = xp.zeros(m, starts.dtype), xp.zeros(m, np.int32)
     return Flows(starts, height, height, height - np.inf, count > 0, count, count, memory, notes)
 

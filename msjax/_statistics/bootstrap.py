@@ -102,8 +102,11 @@ def bootstrap(
     check_memory(2 * len(c.labels) * sets, "The resamples", "Lower `n_resamples`.")
     modes = density.frame.from_data(c.modes[:k])
     with progress.reporting("bootstrap"):
-        resamples = Resamples(c._sides[0], copies := copies_of(density, key, sets))
+        copies = copies_of(density, key, sets)
         errors = copies.root_errors(np.concatenate([modes, thinned(copies.sources.points, PROBES)]))
+        # An ascent cannot cross a boundary that lies below it all along.
+        safe = 2 * np.log(np.exp(c._parting()[:, None] / 2) + abs(errors).max(0) + 1e-300)
+        resamples = Resamples(c._sides[0], copies, safe)
         confidence = _confidence(resamples, c.labels[density.order])
         covariances = _covariances(resamples, modes)
         radius = _radius(resamples, alpha) if k > 1 else np.float64(0)

@@ -7,7 +7,7 @@ from jaxtyping import Float, Int
 
 from .._arrays.keys import bin_keys, distinct_bins, mix, representatives
 from .._arrays.loops import roots
-from .._arrays.namespace import Array
+from .._arrays.namespace import Array, Scalar
 from .._fields.abstract import Jet
 from .._fields.copies import Copies
 from .._fields.density import Density
@@ -21,13 +21,16 @@ SAME_END = 0.05  # Ends in a bin this wide have one label.
 class Resamples(NamedTuple):
     side: Side[Density]
     copies: Copies
+    safe: Float[Array, "k sets"]  # Above this height, an ascent can no longer leave each cluster.
 
     @property
     def sets(self) -> int:
         return self.copies.drawn.shape[1]
 
-    def ends(self, starts: Array, members: Array) -> Float[Array, "m members d"]:
-        """Where each start's ascent ends, in each of these resamples."""
+    def ends(
+        self, starts: Array, members: Array, enough: Scalar = np.inf
+    ) -> Float[Array, "m members d"]:
+        """Where each start's ascent ends in each of these resamples, or is high `enough`."""
 
         def jet(flows: Flows, real: Array) -> Jet:
             return self.copies.jet(flows.position, real, members[flows.notes % len(members)])
@@ -37,9 +40,14 @@ class Resamples(NamedTuple):
             sets = (flows.notes % len(members)).astype(np.uint32)
             keys = bin_keys(flows.position, MET) ^ mix(sets)
             first = flows.notes[representatives(keys, accepted & (flows.rising == 0))]
-            return flows._replace(notes=first), first != flows.notes
+            high = accepted & (flows.height > tops[flows.notes])
+            # Those that start high enough stay put, so that they are labelled only once.
+            stay = (high & (flows.steps == 1))[:, None]
+            position = np.where(stay, starts[flows.notes // len(members)], flows.position)
+            return flows._replace(position=position, notes=first), high | (first != flows.notes)
 
         numbers = np.arange(len(starts) * len(members))
+        tops = np.broadcast_to(enough, (len(starts), len(members))).ravel()
         flows = start_flows(np.repeat(starts, len(members), 0), numbers)
         flows = follow(self.side.basins.land, flows, numbers >= 0, evaluate=jet, watch=join)
         ends = flows.position[roots(flows.notes)]
@@ -53,5 +61,5 @@ class Resamples(NamedTuple):
 
     def flips(self, starts: Array, labels: Array, members: Array) -> Array:
         """Whether each resample takes each start to a mode that lies outside its cluster."""
-        found = self.labels(self.ends(starts, members))
+        found = self.labels(self.ends(starts, members, self.safe[labels][:, members]))
         return (found != labels[:, None]) & (found >= 0)

@@ -7,13 +7,14 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Bool
 
+from .._arrays.algebra import matmul
 from .._arrays.batches import map_rows
 from .._arrays.namespace import Array
 from .._arrays.precise import Precise, split
 from .by_tiles import Rough
 from .moments import LogSum, factors, from_moments
 from .pairs import Pairs, about_centre, moved
-from .product_form import STRIPS, strips_of
+from .product_form import FULLEST, STRIP, STRIPS, strips_of
 from .skipping import bounds, needed
 from .tiles import Tiles
 
@@ -29,7 +30,7 @@ class ByProducts(Rough):
 
 
 def suits_products(tiles: Tiles) -> bool:
-    return tiles.lower.shape[1] >= tiles.tuning.screened and tiles.mesh is None
+    return tiles.lower.shape[1] > tiles.tuning.screened and tiles.mesh is None
 
 
 def _rough_sum(
@@ -42,17 +43,17 @@ def _rough_sum(
     slack = tiles.log_peak[:, None] - jnp.log(tolerance / 10)
     wanted = strips.each(needed(most + slack - least, None))
     if len(factors(d, derivatives)[0]) > MANY_MOMENTS:
-        masses = strips.masses(wanted)
-        wanted = needed(jnp.log(masses / masses.sum(0)) + strips.each(slack), None)
+        peaks = strips.peaks(wanted)
+        least, slack = jax.nn.logsumexp(peaks, 0), slack + np.log(STRIP * FULLEST)
+        strips = strips._replace(shift=strips.shift + least)
+        wanted = needed(peaks - least + strips.each(slack), None)
 
     def add(sums: Array, _: Array, pairs: Pairs) -> Array:
-        return sums + about_centre(derivatives, pairs, strips.terms(pairs))
+        sources, queries = strips.factors(pairs)
+        return sums + about_centre(derivatives, pairs, jnp.exp(matmul(sources.T, queries)))
 
-    if derivatives or tiles.responses is not None:
-        zeros = jnp.zeros_like(jax.eval_shape(add, 0.0, 0, strips.load(np.arange(STRIPS))))
-        sums = strips.fold(wanted, add, zeros)
-    else:
-        sums = strips.masses(wanted).sum(0)[None, None]
+    zeros = jnp.zeros_like(jax.eval_shape(add, 0.0, 0, strips.load(np.arange(STRIPS))))
+    sums = strips.fold(wanted, add, zeros)
     adaptive = tiles.precisions is not None and derivatives > 0
 
     good = (4 * strips.rounding < tolerance) & (sums[0, 0] > 1e-25) & (sums[0, 0] < np.inf)

@@ -42,7 +42,8 @@ class ByTiles(GaussianSum):
         xp, tiles, rates = namespace(z, mask), self.tiles, self.tiles.tuning
         error = max(self.accuracy.value / 10, 10 * epsilon())  # Of all skipped tiles together.
         cutoff = xp.full(len(z), np.inf if self.every_pair else -math.log(error))
-        fewest = rates.queries * tiles.log_weights.shape[1] // rates.sources
+        # Screening loads more for each tile of queries, so those are larger.
+        fewest = rates.queries * (1 + tiles.screened) * tiles.log_weights.shape[1] // rates.sources
         tile = min(max(fewest, 2 ** (rates.pairs // self.size).bit_length() // 2), rates.batch)
         rows, cost = (split(z), cutoff, self._sets()), self._cost(derivatives)
         return map_rows(_log_sum, tiles, rows, mask, tile, (derivatives,), **cost, mesh=tiles.mesh)

@@ -53,8 +53,10 @@ def cheapest(
     if plain.every_pair or accuracy is Accuracy.ROUNDING:
         return plain
     if not suits_grid(plain, evaluations):
-        worth_it = suits_products(tiles) and _seconds(plain, evaluations) > LEAST_FOR_PRODUCTS
-        return ByProducts(*given) if worth_it else plain
+        # With one width, a flow gains as much by skipping, which small tiles of queries do best.
+        dense = tiles.precisions is not None or accuracy is Accuracy.VALUE
+        worth_it = dense and _seconds(plain, evaluations) > LEAST_FOR_PRODUCTS
+        return ByProducts(*given) if worth_it and suits_products(tiles) else plain
     grid = build_grid(tiles, _knots(plain), accuracy.value)
     if tiles.mesh is not None and not is_traced(grid):
         grid = jax.device_put(jax.device_get(grid))  # Each process reads its own copy.

@@ -23,6 +23,8 @@ from .tiles import Tiles
 
 STRIP = 64  # Sources that are kept or skipped together. Neighbours are scattered among tiles.
 STRIPS = 8  # In one matrix product, whose terms then stay in the cache.
+# The mean of a distant strip's terms over its largest. At worst 1, which the error allows for.
+FULLEST = 0.1
 
 
 class Strips(NamedTuple):
@@ -43,7 +45,7 @@ class Strips(NamedTuple):
 
     def load(self, strips: Int[Array, " g"]) -> Pairs:
         """A number past the last strip stands for one with no weight."""
-        tiles, (count, d, size) = self.tiles, self.tiles.points.high.shape
+        tiles, (count, _, size) = self.tiles, self.tiles.points.high.shape
         tile, part = jnp.divmod(jnp.minimum(strips, count * size // STRIP - 1), size // STRIP)
 
         def read(a: Array) -> Array:
@@ -56,13 +58,14 @@ class Strips(NamedTuple):
         log_weights = jnp.maximum(jnp.where(real, log_weights, -np.inf), -1e30)
         return Pairs((x.high - self.centre) + x.low, self.queries, log_weights, *rest)
 
-    def terms(self, pairs: Pairs) -> Float[Array, "size m"]:
+    def factors(self, pairs: Pairs) -> tuple[Float[Array, "d+3 size"], Float[Array, "d+3 m"]]:
+        """The product of the first's transpose and the second is each pair's exponent."""
         x, z, ones = cast(Array, pairs.sources), self.queries, jnp.ones_like(pairs.log_weights)
         a = ones if pairs.precisions is None else pairs.precisions
         at_centre = log_kernel((x * x).sum(0), a, pairs.log_weights)
-        left = jnp.concatenate([a * x, jnp.stack([at_centre, -a / 2, -ones])])
-        right = jnp.concatenate([z, jnp.stack([jnp.ones_like(z[0]), (z * z).sum(0), self.shift])])
-        return jnp.exp(matmul(left.T, right))
+        of_queries = jnp.stack([jnp.ones_like(z[0]), (z * z).sum(0), self.shift])
+        of_sources = jnp.stack([at_centre, -a / 2, -ones])
+        return jnp.concatenate([a * x, of_sources]), jnp.concatenate([z, of_queries])
 
     def fold[T](
         self, wanted: Bool[Array, " strips"], add: Callable[[T, Array, Pairs], T], total: T
@@ -75,14 +78,15 @@ class Strips(NamedTuple):
 
         return lax.fori_loop(0, (wanted.sum() + STRIPS - 1) // STRIPS, round_, total)
 
-    def masses(self, wanted: Bool[Array, " strips"]) -> Float[Array, "strips m"]:
-        """What each of these strips adds to each query."""
+    def peaks(self, wanted: Bool[Array, " strips"]) -> Float[Array, "strips m"]:
+        """The largest exponent in each of these strips."""
 
-        def add(masses: jax.Array, strips: Array, pairs: Pairs) -> jax.Array:
-            sums = self.terms(pairs).reshape(STRIPS, STRIP, -1).sum(1)
-            return masses.at[strips].set(sums, mode="drop")
+        def add(peaks: jax.Array, strips: Array, pairs: Pairs) -> jax.Array:
+            sources, queries = self.factors(pairs)
+            found = matmul(queries.T, sources).reshape(-1, STRIPS, STRIP).max(2)
+            return peaks.at[strips].set(found.T, mode="drop")
 
-        return self.fold(wanted, add, jnp.zeros((len(wanted), len(self.shift)), self.shift.dtype))
+        return self.fold(wanted, add, jnp.full((len(wanted), len(self.shift)), -np.inf))
 
 
 def strips_of(tiles: Tiles, queries: Precise, shift: Array) -> Strips:

@@ -1,5 +1,6 @@
 """Bounds on what each tile adds to a sum, which say when it can be skipped."""
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh
@@ -9,7 +10,7 @@ from .._arrays.devices import max_over_sample, sum_over_sample
 from .._arrays.distances import squared_gaps
 from .._arrays.namespace import Array, epsilon
 from .._arrays.precise import Precise
-from .product_form import strips_of
+from .product_form import FULLEST, strips_of
 from .sources import log_kernel
 from .tiles import Tiles
 
@@ -30,16 +31,14 @@ def bounds(tiles: Tiles, queries: Float[Array, "d m"]) -> tuple[Array, Array]:
 def screened(
     tiles: Tiles, queries: Precise, most: Array, least: Array, cutoff: Array
 ) -> tuple[Array, Array]:
-    """Tighter `bounds`, from each tile's sum by the product form. A box may say little."""
-    strips = strips_of(tiles, queries, most.max(0))
+    """Tighter `bounds`, from each tile's largest term. In many dimensions a box says little."""
+    strips, size = strips_of(tiles, queries, 0 * least), tiles.log_weights.shape[1]
     doubtful = (most - least + cutoff).max(1) + tiles.log_peak > np.log(LARGEST_SHARE / 10)
-    masses = strips.masses(strips.each(doubtful)).reshape(len(most), -1, len(least)).sum(1)
-    rounding = 16 * strips.rounding
-    # Terms below the range of a float have vanished. A query that is too far out learns nothing.
-    known, logs = doubtful[:, None] & (rounding < 1), strips.shift + jnp.log(masses + 1e-30)
-    found = jnp.where(known & (masses > 1e-25), logs - rounding, -np.inf).max(0)
-    tighter = jnp.where(known, jnp.minimum(most, logs + rounding), most)
-    return tighter, jnp.maximum(least, max_over_sample(found, tiles.mesh))
+    peaks = strips.peaks(strips.each(doubtful)).reshape(len(most), -1, len(least)).max(1)
+    rounding = 16 * (strips.rounding + epsilon() * jnp.minimum(abs(peaks), 1e30))
+    least = jnp.maximum(least, max_over_sample(jax.nn.logsumexp(peaks - rounding, 0), tiles.mesh))
+    tighter = jnp.minimum(most, peaks + rounding + np.log(size * FULLEST))
+    return jnp.where(doubtful[:, None], tighter, most), least
 
 
 def needed(shares: Float[Array, "tiles m"], mesh: Mesh | None) -> Bool[Array, " tiles"]:

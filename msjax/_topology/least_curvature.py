@@ -20,6 +20,7 @@ from .side import Side
 from .transport import Seen, Walk, walk
 
 RAYS = 16  # Flows from each critical point past the plane: two for each octant.
+MOST_RAYS = 1024  # From all together, but two at least from each. Many lie close to each other.
 
 
 class _Places(NamedTuple):
@@ -128,7 +129,9 @@ def _around(land: Landscape, critical: _Places) -> _Places:
     starts = (critical.points[:, None] + OFFSET * normalised(ways)).reshape(-1, d)
     owner = xp.repeat(xp.arange(len(ways)), ways.shape[1])
     inside = (land.domain.within(starts) | ~land.domain.open_columns).all(1)
-    valid = critical.valid[owner] & inside & (squared_norm(ways).ravel() > 1e-4)
+    pairs = xp.maximum(MOST_RAYS // (2 * xp.maximum(critical.valid.sum(), 1)), 1)
+    taken = xp.arange(len(owner)) % (ways.shape[1] // 2) < pairs + (d <= 2)
+    valid = critical.valid[owner] & taken & inside & (squared_norm(ways).ravel() > 1e-4)
     return _Places(land.domain.clip(starts), critical.spaces[owner], valid)
 
 

@@ -220,3 +220,12 @@ def test_a_nearby_size_or_another_bandwidth_compiles_nothing(bent, compilations)
     for data, bandwidth in zip(samples, (0.05, "gradient", 20), strict=True):
         msjax.mode_clustering(data, bandwidth)
     assert not compilations
+
+
+def test_memberships_on_the_grid_are_those_of_the_exact_sum(bent):
+    data = bent(12_000, 2)
+    c = msjax.mode_clustering(data, 0.3)
+    kernels = np.exp(-((data[:200, None] - data) ** 2).sum(2) / (2 * 0.3**2))
+    parts = kernels @ (c.labels[:, None] == np.arange(c.count))
+    true = parts / parts.sum(1, keepdims=True)
+    np.testing.assert_allclose(c.memberships(data)[:200], true, atol=2e-5)

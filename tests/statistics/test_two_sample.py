@@ -8,7 +8,9 @@ from scipy.spatial.distance import cdist
 
 import msjax
 from msjax._arrays.draws import deal
-from msjax._sums.energies import energies
+from msjax._arrays.order import z_order
+from msjax._sums import energies as energy_sums
+from msjax._sums.energies import coarse_energies, energies
 
 KEY = jax.random.key(0)
 
@@ -164,3 +166,26 @@ def test_one_wild_row_does_not_blind_the_test():
 def test_a_rare_value_that_a_small_sample_lacks_is_no_difference():
     d = msjax.density_difference(np.zeros(30), np.arange(285) < 14, key=KEY)
     assert d.significant([0, 1]).tolist() == [0, 0]
+
+
+@pytest.fixture
+def runs(monkeypatch):
+    """A small sample takes the way of a large one."""
+    monkeypatch.setattr(energy_sums, "MOST_EXACT", 0)
+    monkeypatch.setattr(energy_sums, "RUNS", 64)
+
+
+def test_runs_give_nearly_the_energies_of_their_rows_in_each_stratum(runs):
+    points, in_x = mixture(0, 2000), np.arange(2000) < 900
+    points = points + 0.2 * in_x[:, None]
+    points, in_x = points[order := z_order(points - 0.5)], in_x[order]
+    deals = deal(jax.random.key(0), in_x, np.digitize(points[:, 0], [-0.2, 0.5]) - 1, 2, 99)
+    coarse, true = coarse_energies(deals, points), energies(deals, points)
+    np.testing.assert_allclose(coarse[:, 0], true[:, 0], rtol=0.15)
+    assert min(np.corrcoef(a[1:], b[1:])[0, 1] for a, b in zip(coarse, true, strict=True)) > 0.95
+
+
+def test_runs_do_not_split_ties_by_their_sample(runs):
+    points, in_x = np.arange(6.0).repeat(100)[:, None], np.arange(600) % 100 < 50
+    deals = deal(jax.random.key(0), in_x, np.zeros(600, int), 1, 99)
+    np.testing.assert_allclose(coarse_energies(deals, points), energies(deals, points), atol=1e-6)

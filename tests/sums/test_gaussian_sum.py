@@ -4,6 +4,7 @@ from scipy.special import logsumexp, softmax
 
 import msjax
 from msjax._arrays import devices
+from msjax._sums.by_products import ByProducts
 
 
 def dense(density, z):
@@ -91,3 +92,19 @@ def test_many_tiles_that_are_each_too_small_to_matter_still_add_up(d):
     density = msjax.kde(np.r_[pile, lone], 1.0)
     true = dense(density, density.frame.from_data(lone))[0] + density.unit
     np.testing.assert_allclose(density.log_density(lone), true, atol=1e-3)
+
+
+@pytest.mark.parametrize(("d", "adaptive"), [(5, 0.5), (12, 0)])
+def test_the_product_form_meets_the_contract_and_leaves_far_queries_to_tiles(bent, d, adaptive):
+    random = np.random.default_rng(d)
+    data = bent(1500, d) + 1e5 * (np.arange(1500) % 8 == 0)[:, None]
+    density = msjax.kde(data, 0.8, adaptive=adaptive)
+    z = density.points[::3] + random.normal(size=(500, d)) * random.choice([0, 1, 30], (500, 1))
+    fast, everywhere = density.for_values(1e9).sum, np.ones(500, bool)
+    assert isinstance(fast, ByProducts) and 0.3 < fast._rough(z, everywhere, 2)[1].mean() < 1
+    found, true = fast(z, everywhere, 2), density.sum(z, everywhere, 2)
+    np.testing.assert_allclose(found.value, true.value, atol=1e-3, rtol=1e-5)
+    np.testing.assert_allclose(found.gradient, true.gradient, atol=1e-2, rtol=1e-3)
+    np.testing.assert_allclose(
+        found.hessian[true.value > -9], true.hessian[true.value > -9], atol=2e-2
+    )
