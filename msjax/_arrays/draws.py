@@ -51,28 +51,22 @@ class Deals(NamedTuple):
     def sums(
         self, values: Float[Array, "n f"], labels: Int[Array, " n"], k: int
     ) -> Float[Array, "k f deals"]:
-        """Σ contrast × value over the rows of each of k labels."""
-        xp = namespace(values, labels, self.rows)
+        """Σ (in x − its share) × value, over the rows of each of k labels."""
+        xp, kind = namespace(values, labels, self.rows), float_type()
 
-        def add(total: Array, rows: Array, *tile: Array) -> tuple[Array, None]:
-            weights = contrast(*tile)[:, : self.number]
+        def add(
+            total: Array, rows: Array, strata: Array, in_x: Array, shares: Array
+        ) -> tuple[Array, None]:
             present = np.unique(labels[rows]) if xp is np else xp.arange(k)
-            spread = ((labels[rows] == present[:, None, None]) * values[rows].T).reshape(
-                -1, len(rows)
-            )
-            part = matmul(spread.astype(weights.dtype), weights).reshape(
-                len(present), *total.shape[1:]
-            )
+            members = (labels[rows] == present[:, None, None]) & (strata >= 0)
+            spread = (members * values[rows].T).reshape(-1, len(rows)).astype(kind)
+            dealt = xp.unpackbits(in_x, axis=1, count=self.number).astype(kind)
+            part = matmul(spread, dealt) - matmul(spread, shares)[:, None]
+            part = part.reshape(len(present), *total.shape[1:])
             return overwrite(total, present, take(total, present) + part, where=present >= 0), None
 
         zeros = xp.zeros((k, values.shape[1], self.number))
         return scan(add, zeros, self.rows, self.strata, self.in_x, self.shares)[0]
-
-
-def contrast(strata: Array, in_x: Array, shares: Array) -> Float[Array, "size deals"]:
-    """Weights that sum to 0 in each stratum: in proportion to 1/n for x, and -1/m for y."""
-    xp, real = namespace(in_x), (strata >= 0)[:, None]
-    return xp.unpackbits(in_x * real, axis=1).astype(shares.dtype) - shares[:, None] * real
 
 
 def deal(key: PRNGKeyArray, in_x: Bool[Array, " n"], strata: Array, k: int, count: int) -> Deals:

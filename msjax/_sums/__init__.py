@@ -1,1 +1,1 @@
-"""Sums over pairs. A Gaussian sum goes by tiles, by grid, or for many sets of weights."""
+"""Sums over pairs. A Gaussian sum goes by tiles, grid or products, or for many sets of weights."""

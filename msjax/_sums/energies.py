@@ -10,7 +10,7 @@ from jaxtyping import Float, Int
 
 from .._arrays.algebra import matmul, ratio, root
 from .._arrays.distances import squared_distances
-from .._arrays.draws import Deals, contrast
+from .._arrays.draws import Deals
 from .._arrays.loops import sum_over
 from .._arrays.namespace import Array, constant, float_type, namespace
 from .._arrays.order import first_of_run
@@ -26,9 +26,14 @@ RUNS, RUNS_PER_STRATUM = 4096, 64  # They resolve finer differences than a dista
 class _Tile(NamedTuple):
     points: Precise
     strata: Int[Array, " size"]
-    weights: (
-        Float[Array, "size deals"] | tuple[Array, Array]
-    )  # Or the rest of `contrast`'s arguments.
+    weights: Float[Array, "size deals"] | tuple[Array, Array]  # Or the bits and shares of deals.
+
+    def contrast(self) -> Float[Array, "size deals"]:
+        """Weights that sum to 0 in each stratum: in proportion to 1/n for x, and -1/m for y."""
+        if not isinstance(self.weights, tuple):
+            return self.weights
+        in_x, shares = self.weights
+        return (jnp.unpackbits(in_x, axis=1) - shares[:, None]) * (self.strata >= 0)[:, None]
 
 
 def energies(deals: Deals, points: Float[Array, "n d"]) -> Float[Array, "k deals"]:
@@ -87,10 +92,6 @@ def _energies(deals: Deals, points: Array, strata: Array, weights: Any) -> Float
 @partial(jax.jit, static_argnames="k")
 @partial(jax.checkpoint, static_argnums=2)  # pyright: ignore
 def _quadratic(a: _Tile, b: _Tile, k: int) -> Float[Array, "k deals"]:
-    u, v = (
-        contrast(t.strata, *t.weights) if isinstance(t.weights, tuple) else t.weights
-        for t in (a, b)
-    )
     distances = root(squared_distances(a.points, b.points)) * (a.strata[:, None] == b.strata)
-    each_row = u * matmul(distances, v)
+    each_row = a.contrast() * matmul(distances, b.contrast())
     return matmul((jnp.arange(k)[:, None] == a.strata).astype(each_row.dtype), each_row)

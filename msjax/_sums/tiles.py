@@ -5,7 +5,7 @@ import numpy as np
 from jax.sharding import Mesh
 from jaxtyping import Float
 
-from .._arrays.algebra import ratio
+from .._arrays.algebra import matmul, ratio
 from .._arrays.devices import SAMPLE, Tuning, axis_size, place, tuning
 from .._arrays.namespace import Array, float_type, namespace
 from .._arrays.precise import Precise, split
@@ -79,6 +79,5 @@ def cut_into_tiles(sources: Sources, size: int, mesh: Mesh | None, screened: boo
 def _spread(x: Float[Array, "tiles d size"], weights: Array) -> tuple[Array, Array]:
     """Each tile's mean and variance, measured from its first point so that far ones keep digits."""
     shares, offsets = ratio(weights, weights.sum(1, keepdims=True)), x - x[:, :, :1]
-    mean = (offsets * shares[:, None]).sum(2)
-    offsets = offsets - mean[:, :, None]
-    return x[:, :, 0] + mean, ((offsets * offsets).sum(1) * shares).sum(1)
+    mean = matmul(offsets, shares[..., None])
+    return x[:, :, 0] + mean[..., 0], matmul((offsets - mean) ** 2, shares[..., None]).sum((1, 2))

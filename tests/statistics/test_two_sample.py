@@ -31,7 +31,8 @@ def test_energy_distances_equal_the_definition_in_every_stratum_and_deal():
         random.random(1300) < 0.3,
     )
     deals = deal(KEY, in_x, strata, 3, 5)
-    found, rows, dealt = energies(deals, z + 1e7), deals.rows.ravel(), deals.in_x.reshape(-1, 6)
+    found, rows = energies(deals, z + 1e7), deals.rows.ravel()
+    dealt = np.unpackbits(deals.in_x.reshape(-1, 1), axis=1, count=6) > 0
     for k in range(3):
         inside = deals.strata.ravel() == k
         np.testing.assert_array_equal(dealt[inside, 0], in_x[rows[inside]])
@@ -179,9 +180,11 @@ def test_runs_give_nearly_the_energies_of_their_rows_in_each_stratum(runs):
     points, in_x = mixture(0, 2000), np.arange(2000) < 900
     points = points + 0.2 * in_x[:, None]
     points, in_x = points[order := z_order(points - 0.5)], in_x[order]
-    deals = deal(jax.random.key(0), in_x, np.digitize(points[:, 0], [-0.2, 0.5]) - 1, 2, 99)
+    deals = deal(KEY, in_x, strata := np.digitize(points[:, 0], [-0.2, 0.5]) - 1, 2, 99)
     coarse, true = coarse_energies(deals, points), energies(deals, points)
     np.testing.assert_allclose(coarse[:, 0], true[:, 0], rtol=0.15)
+    traced = jax.jit(lambda z, *given: coarse_energies(deal(KEY, *given, 2, 99), z))
+    np.testing.assert_allclose(traced(points, in_x, strata), coarse, rtol=0.02, atol=1e-4)
     assert min(np.corrcoef(a[1:], b[1:])[0, 1] for a, b in zip(coarse, true, strict=True)) > 0.95
 
 

@@ -1,3 +1,4 @@
+import jax
 import numpy as np
 import pytest
 from scipy.special import logsumexp, softmax
@@ -105,6 +106,9 @@ def test_the_product_form_meets_the_contract_and_leaves_far_queries_to_tiles(ben
     found, true = fast(z, everywhere, 2), density.sum(z, everywhere, 2)
     np.testing.assert_allclose(found.value, true.value, atol=1e-3, rtol=1e-5)
     np.testing.assert_allclose(found.gradient, true.gradient, atol=1e-2, rtol=1e-3)
+    near = abs(z).max(1) < 100  # A traced point has only the digits of float32.
+    traced = jax.jit(lambda total, z: total(z, z[:, 0] < np.inf, 0).value)(fast, z[near])
+    np.testing.assert_allclose(traced, true.value[near], atol=1e-3, rtol=1e-5)
     np.testing.assert_allclose(
         found.hessian[true.value > -9], true.hessian[true.value > -9], atol=2e-2
     )
