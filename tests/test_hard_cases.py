@@ -85,3 +85,10 @@ def test_a_signature_refuses_the_derivative_that_moving_boundaries_would_change(
 def test_times_that_jax_has_already_rounded_are_refused(function, unoptimised):
     with pytest.raises(ValueError, match="too far from 0 for float32"):
         jax.jvp(function, (1.7e9 + 100 * NORMAL[:, 0],), (np.ones(500),))
+
+
+def test_traced_starts_that_float32_has_blurred_are_refused():
+    c = msjax.mode_clustering(1e9 + np.array([0.0, 1, 900, 901]), 1.0)
+    starts = np.float32(1e9 + np.array([0.0, 900]))
+    with pytest.raises(ValueError, match="`points` lies too far from 0"):
+        jax.jvp(c.predict, (starts,), (starts,))

@@ -1,7 +1,5 @@
 """The sum by the product form, in more columns than a grid can hold."""
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -24,9 +22,8 @@ MANY_MOMENTS = 64  # Past this, it pays to find the strips that matter first.
 
 class ByProducts(Rough):
     def _rough(self, z: Array, mask: Array, derivatives: int) -> tuple[LogSum, Array]:
-        shared, tile = (self.tiles, self.accuracy.value), QUERIES
-        cost: Any = self._cost(derivatives)
-        return map_rows(_rough_sum, shared, (split(z),), mask, tile, (derivatives,), **cost)
+        shared, cost = (self.tiles, self.accuracy.value), self._cost(derivatives)
+        return map_rows(_rough_sum, shared, (split(z),), mask, QUERIES, (derivatives,), **cost)
 
 
 def suits_products(tiles: Tiles) -> bool:
@@ -55,7 +52,6 @@ def _rough_sum(
     zeros = jnp.zeros_like(jax.eval_shape(add, 0.0, 0, strips.load(np.arange(STRIPS))))
     sums = strips.fold(wanted, add, zeros)
     adaptive = tiles.precisions is not None and derivatives > 0
-
     good = (4 * strips.rounding < tolerance) & (sums[0, 0] > 1e-25) & (sums[0, 0] < np.inf)
     sums = jnp.where(good, moved(derivatives, sums, strips.queries, adaptive), 1)
     return from_moments(strips.shift, sums, d, adaptive), good

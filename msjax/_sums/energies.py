@@ -38,9 +38,8 @@ class _Tile(NamedTuple):
 
 def energies(deals: Deals, points: Float[Array, "n d"]) -> Float[Array, "k deals"]:
     """The energy distance between the samples within each stratum, under each deal."""
-    return _energies(
-        deals, take(points, deals.rows.ravel()), deals.strata, (deals.in_x, deals.shares)
-    )
+    points = take(points, deals.rows.ravel())
+    return _energies(deals, points, deals.strata, (deals.in_x, deals.shares))
 
 
 def coarse_energies(deals: Deals, points: Float[Array, "n d"]) -> Float[Array, "k deals"]:
