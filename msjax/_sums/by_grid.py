@@ -14,9 +14,7 @@ from .._arrays.devices import on_each_device, sum_over_sample
 from .._arrays.namespace import Array, Scalar, namespace
 from .._arrays.precise import Precise, split
 from .._arrays.pytree import Pytree
-from .by_products import ByProducts, suits_products
 from .by_tiles import Rough
-from .gaussian_sum import GaussianSum
 from .moments import LogSum, factors, from_moments
 from .tiles import Tiles
 
@@ -38,10 +36,6 @@ class Grid(Pytree):
 
 class ByGrid(Rough):
     grid: Grid
-
-    def _next_best(self) -> GaussianSum | None:
-        given = self.tiles, self.accuracy, False, self.extent
-        return ByProducts(*given) if suits_products(self.tiles) else None
 
     def _rough(self, z: Array, mask: Array, derivatives: int) -> tuple[LogSum, Array]:
         # Only flows ask for Hessians. Other queries come all at once, and suit larger batches.

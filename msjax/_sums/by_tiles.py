@@ -61,19 +61,14 @@ class Rough(ByTiles):
     def _rough(self, z: Array, mask: Array, derivatives: int) -> tuple[LogSum, Bool[Array, " m"]]:
         """The sum, and whether it is within the tolerance."""
 
-    def _next_best(self) -> GaussianSum | None:
-        """A way between this and the tiles, for many queries."""
-
     def __call__(self, z: Float[Array, "m d"], mask: Bool[Array, " m"], derivatives: int) -> LogSum:
         fast, good = self._rough(z, mask, derivatives)
         rows, real = select(mask & ~good)
         if not len(rows):
             return fast
-        rest = super().__call__
         if namespace(rows) is np and len(rows) > FEWEST_TO_SORT:
-            # Flows have parted, and neighbours skip alike.
-            rows, rest = rows[z_order(z[rows])], self._next_best() or rest
-        return overwrite(fast, rows, rest(take(z, rows), real, derivatives))
+            rows = rows[z_order(z[rows])]  # Flows have parted, and neighbours skip alike.
+        return overwrite(fast, rows, super().__call__(take(z, rows), real, derivatives))
 
 
 def _log_sum(
