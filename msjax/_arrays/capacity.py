@@ -7,6 +7,7 @@ import numpy as np
 from .errors import refuse_if
 from .namespace import Array, Count, namespace
 from .rows import select
+from .tiling import padded
 
 
 class Capacity(NamedTuple):
@@ -17,9 +18,9 @@ class Capacity(NamedTuple):
 
     def select(self, mask: Array) -> tuple[Array, Array]:
         """`select`, with exactly this many rows under a trace."""
-        xp, (rows, real) = namespace(mask), select(mask, self.rows)
-        padding = 0, 0 if xp is np else (self.rows or len(rows)) - len(rows)
-        return xp.pad(rows, padding), xp.pad(real, padding)
+        rows, real = select(mask, self.rows)
+        size = len(rows) if namespace(mask) is np else self.rows or len(rows)
+        return padded(rows, size), padded(real, size)
 
     def again(self, rows: int, traced: bool) -> "Capacity":
         """For a result that is made from another one, which has so many rows."""

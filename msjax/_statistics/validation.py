@@ -55,8 +55,8 @@ def choose(
     z = whole.field.frame.from_data(whole._points)
     x, y = (standardised(precise(a), weights).values for a in (z, y))
     penalties = ridges[:, None] * spreads(x, weights)
-    sizes = whole.simplify(tried[0]).sizes
-    refit = persistence is None or sizes[sizes < ROOMY * (x.shape[1] + 1)].sum() > len(x) / 2
+    sizes = None if persistence is None else whole.simplify(tried[0]).sizes
+    refit = sizes is None or sizes[sizes < ROOMY * (x.shape[1] + 1)].sum() > len(x) / 2
 
     def gains_in(held: Array) -> Float[Array, "persistences ridges held"]:
         kept, worst = weights * ~held, WORST * np.ptp(y[weights > 0])
