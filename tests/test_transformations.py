@@ -91,18 +91,24 @@ def test_an_extremum_on_a_face_moves_with_the_face():
     np.testing.assert_allclose(jax.jit(jax.jacobian(top))(2.0), [1, 4], rtol=1e-4)
 
 
-def test_the_program_lowers_for_cuda_with_its_tiles(monkeypatch):
+def test_every_program_lowers_for_cuda_with_its_tiles(monkeypatch):
     monkeypatch.setattr(devices, "CPU", devices.GPU)
+    key = jax.random.key(0)
 
-    def run(data):
-        return msjax.morse_smale(msjax.kde(data), data, max_extrema=32).labels
+    def run(x):
+        few, flat = x[:3000, :2], x[:, :4]
+        return (
+            msjax.density_difference(flat, flat + 1, key=key, max_extrema=8).positive,
+            msjax.mode_clustering(x, max_modes=8).labels,
+            msjax.energy_test(few, few + 1, key=key).p_value,
+            msjax.kernel_regression(few, x[:3000, 3]).hessian(few),
+            msjax.fit_cells(few, x[:3000, 3], few[:, 0] > 0, num_cells=2).slopes,
+            msjax.field(lambda p: p @ p, bounds=([0, 0], [1, 1])).hessian(few),
+        )
 
-    exported = jax.export.export(jax.jit(run), platforms=["cuda"])(
-        jax.ShapeDtypeStruct((200_000, 4), "f4")
-    )
-    products = [
-        line for line in exported.mlir_module().splitlines() if "stablehlo.dot_general" in line
-    ]
+    sample = jax.ShapeDtypeStruct((200_000, 20), "f4")
+    lines = jax.export.export(jax.jit(run), platforms=["cuda"])(sample).mlir_module().splitlines()
+    products = [line for line in lines if "stablehlo.dot_general" in line]
     assert products and all("HIGHEST" in line for line in products)
 
 

@@ -1,10 +1,14 @@
 """Products and norms that are exact on a GPU, and whose derivatives are finite at 0."""
 
+from functools import reduce
+
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float
 
 from .namespace import Array, Scalar, namespace
+
+FEW_COLUMNS = 8  # A sum over so few fuses with its neighbours if it is written out.
 
 
 def matmul(a: Array, b: Array) -> Array:
@@ -15,6 +19,8 @@ def matmul(a: Array, b: Array) -> Array:
 def squared_norm(rows: Array) -> Array:
     if namespace(rows) is np:  # Several times faster than a sum over a short axis.
         return np.einsum("...i,...i->...", rows, rows)
+    if 0 < rows.shape[-1] <= FEW_COLUMNS:
+        return reduce(jnp.add, jnp.unstack(rows * rows, axis=-1))
     return (rows * rows).sum(-1)
 
 

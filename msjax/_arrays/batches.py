@@ -12,7 +12,7 @@ from jax import lax
 from jax.sharding import Mesh
 
 from . import progress
-from .devices import QUERIES, axis_size, on_each_device, tuning
+from .devices import QUERIES, axis_size, inlining, known_options, on_each_device, tuning
 from .namespace import Array, float_type, namespace
 from .pytree import Pytree, static
 from .rows import overwrite, select, take
@@ -105,7 +105,7 @@ def _program(
     """The compiled loop over the tiles that hold the first `count` rows of a matrix."""
     devices = axis_size(mesh, QUERIES)
 
-    @partial(jax.jit, inline=True)  # Traced once, for its shape and for the loop.
+    @partial(jax.jit, inline=inlining())
     def one_tile(shared: Any, rows: Array) -> _Packed:
         result = function(*fixed, shared, *layout.unpack(rows.T, rows_last=True))
         leaves, tree = jax.tree.flatten(result)
@@ -115,7 +115,7 @@ def _program(
 
     def run(shared: Any, matrix: Array, count: Array) -> _Packed:
         tiles = matrix.reshape(-1, devices, tile, layout.width)
-        device = 0 if mesh is None else lax.axis_index(QUERIES)
+        device = lax.axis_index(QUERIES) if devices > 1 else 0
         out = jax.eval_shape(one_tile, shared, tiles[0, 0]).layout
 
         def fill(i: Array, results: Array) -> Array:
@@ -125,11 +125,11 @@ def _program(
 
         results = jnp.zeros((len(tiles), tile, out.width), matrix.dtype)
         results = lax.fori_loop(0, lax.div(count - 1, tile * devices) + (count > 0), fill, results)
-        if mesh is not None:
+        if devices > 1:
             results = lax.all_gather(results, QUERIES, axis=1)
         return _Packed(results.reshape(-1, out.width), out)
 
-    return jax.jit(on_each_device(run, mesh), compiler_options=dict(options) or None)
+    return jax.jit(on_each_device(run, mesh), compiler_options=known_options(options) or None)
 
 
 def _in_batches(

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 from jax import lax
-from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jax.sharding import Mesh, NamedSharding, PartitionSpec, get_abstract_mesh
 
 QUERIES, SAMPLE = "queries", "sample"
 
@@ -65,32 +65,66 @@ def tuning() -> Tuning:
     return CPU if platform == "cpu" else GPU
 
 
+def inlining() -> jax.Inline:
+    """Inlined late, a program is optimised once for all its calls within a larger one.
+
+    XLA then fails on some sharded results, and the gain has been measured only on a CPU.
+    """
+    return jax.Inline.XLA_LATE if tuning() is CPU and jax.device_count() == 1 else jax.Inline.AUTO
+
+
 @cache
-def with_both_axes(mesh: Mesh) -> Mesh:
-    """The same devices as a (queries, sample) mesh."""
+def known_options(options: tuple[tuple[str, int], ...]) -> dict[str, int]:
+    """XLA drops options between releases, and refuses to compile with one that it does not know."""
+
+    def known(name: str, value: int) -> bool:
+        try:
+            jax.jit(lambda: None, compiler_options={name: value}).lower().compile()
+        except jax.errors.JaxRuntimeError:
+            return False
+        return True
+
+    return {name: value for name, value in options if known(name, value)}
+
+
+def checked_mesh(mesh: Mesh) -> Mesh:
+    """Its axes are explicit only under `jax.set_mesh`, since all arrays must then name it."""
     if not set(mesh.axis_names) <= {QUERIES, SAMPLE}:
         raise ValueError(
             f"`mesh` has the axes {mesh.axis_names}. Name them {QUERIES!r}, to split the "
             f"points that flow, or {SAMPLE!r}, to split the data."
         )
-    devices = mesh.devices.T if mesh.axis_names[0] == SAMPLE else mesh.devices
-    shape = mesh.shape.get(QUERIES, 1), mesh.shape.get(SAMPLE, 1)
-    return Mesh(devices.reshape(shape), (QUERIES, SAMPLE))
+    return Mesh(mesh.devices, mesh.axis_names) if get_abstract_mesh().empty else mesh
+
+
+def present(mesh: Mesh | None, axis: str) -> tuple[str, ...]:
+    """The axis, if the mesh has it. A collective over no axis does nothing."""
+    return (axis,) * (mesh is not None and axis in mesh.axis_names)
+
+
+def replicated(a: jax.Array, name: str) -> jax.Array:
+    """Bookkeeping sorts and gathers rows, which an axis that is explicitly sharded forbids."""
+    sharding = jax.typeof(a).sharding
+    if sharding.mesh.explicit_axes and get_abstract_mesh().empty:
+        problem = f"`{name}` is sharded over a mesh with explicit axes, but no mesh is set."
+        raise ValueError(f"{problem} Make the call under `with jax.set_mesh(mesh):`.")
+    return jax.reshard(a, sharding.update(spec=PartitionSpec())) if any(sharding.spec) else a
 
 
 def axis_size(mesh: Mesh | None, axis: str) -> int:
-    return 1 if mesh is None else mesh.shape[axis]
+    return 1 if mesh is None else mesh.shape.get(axis, 1)
 
 
-def place[T](tree: T, mesh: Mesh | None, *axes: str) -> T:
+def place[T](tree: T, mesh: Mesh | None) -> T:
     """Send host arrays to the device, or split their leading axes over the mesh."""
     if mesh is None:
         return jax.device_put(tree)
-    sharding = NamedSharding(mesh, PartitionSpec(*axes))
+    sharding = NamedSharding(mesh, PartitionSpec(present(mesh, SAMPLE)))
 
     def send(a: Any) -> Any:
         if isinstance(a, jax.Array):
-            return lax.with_sharding_constraint(a, sharding)
+            explicit = SAMPLE in mesh.explicit_axes
+            return (jax.reshard if explicit else jax.device_put)(a, sharding)
         return jax.make_array_from_callback(np.shape(a), sharding, np.asarray(a).__getitem__)
 
     return jax.tree.map(send, tree)
@@ -102,16 +136,24 @@ def on_each_device[T](function: Callable[..., T], mesh: Mesh | None) -> Callable
         return function
 
     def mapped(shard: Any, *rest: Any) -> T:
-        specs = (PartitionSpec(SAMPLE), *[PartitionSpec()] * len(rest))
+        specs = (PartitionSpec(present(mesh, SAMPLE)), *[PartitionSpec()] * len(rest))
         options: Any = dict(mesh=mesh, in_specs=specs, out_specs=PartitionSpec(), check_vma=False)
         return jax.shard_map(function, **options)(shard, *rest)
 
     return mapped
 
 
+def agreed[T](tree: T, mesh: Mesh | None) -> T:
+    """The same bits on every device. A GPU adds in no fixed order, and hosts must not diverge."""
+    if mesh is None:
+        return tree
+    options: Any = dict(in_specs=PartitionSpec(), out_specs=PartitionSpec(), check_vma=False)
+    return jax.shard_map(lambda a: lax.pmax(a, mesh.axis_names), mesh=mesh, **options)(tree)
+
+
 def sum_over_sample[T](a: T, mesh: Mesh | None) -> T:
-    return a if mesh is None else lax.psum(a, SAMPLE)
+    return lax.psum(a, present(mesh, SAMPLE))
 
 
 def max_over_sample[T](a: T, mesh: Mesh | None) -> T:
-    return a if mesh is None else lax.pmax(a, SAMPLE)
+    return lax.pmax(a, present(mesh, SAMPLE))

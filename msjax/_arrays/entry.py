@@ -21,6 +21,11 @@ def entry() -> Iterator[None]:
             "This process was forked after JAX had started, so JAX would hang in it. "
             'Start workers with `multiprocessing.get_context("spawn")`.'
         )
-    # A user's strict modes are for their own code.
-    with jax.numpy_rank_promotion("allow"), jax.numpy_dtype_promotion("standard"):
+    with (
+        # A user's strict modes are for their own code.
+        jax.numpy_rank_promotion("allow"),
+        jax.numpy_dtype_promotion("standard"),
+        # A GPU's default keeps three digits, which would give a user's function false extrema.
+        jax.default_matmul_precision("highest"),
+    ):
         yield

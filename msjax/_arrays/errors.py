@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jax.experimental import io_callback
 from jax.extend.core import Primitive
 from jax.interpreters import batching, mlir
 
@@ -58,7 +59,7 @@ def _lower(context: Any, bad: Any, *, message: str) -> Any:
 
     def call_python(bad: Array) -> Array:
         shape = jax.ShapeDtypeStruct(bad.shape, bad.dtype)
-        return jax.pure_callback(partial(_raise_if, message=message), shape, bad)
+        return io_callback(partial(_raise_if, message=message), shape, bad)
 
     def check(bad: Array) -> Array:
         return lax.cond(bad.any(), call_python, lambda bad: bad, bad)

@@ -43,7 +43,8 @@ def in_blocks[T](function: Callable[[T, Array], T], rows: T, mask: Array, width:
     """
     xp, (chosen, real), size = namespace(mask), select(mask), max(1, HOST_BLOCK // width)
     if xp is jnp:
-        size = min(size, tuning().block, len(mask))
+        # In few sizes, so that the loops of a program share their code.
+        size = min(size, tuning().block, 4 ** ((len(mask) - 1).bit_length() + 1 >> 1))
         chosen = jnp.pad(chosen, (0, size), constant_values=len(mask))
 
     def round_(i: Array, rows: T) -> T:
@@ -51,6 +52,18 @@ def in_blocks[T](function: Callable[[T, Array], T], rows: T, mask: Array, width:
         return overwrite(rows, block, function(take(rows, block), block < len(mask)))
 
     return repeat((real.sum() + size - 1) // size, round_, copied(rows))
+
+
+def changed[T](function: Callable[[T, Array], T], rows: T, mask: Array) -> T:
+    """`in_blocks` for a single block, which is given up. A trace then moves no row."""
+    if namespace(mask) is np:
+        chosen, real = select(mask)
+        return overwrite(rows, chosen, function(take(rows, chosen), real))
+
+    def either(new: Array, old: Array) -> Array:
+        return jnp.where(jnp.expand_dims(mask, range(1, old.ndim)), new, old).astype(old.dtype)
+
+    return jax.tree.map(either, function(rows, mask), rows)
 
 
 def scan[T, R](round_: Callable[..., tuple[T, R]], state: T, *tiles: object) -> tuple[T, R]:

@@ -1,7 +1,7 @@
 """Whether a call is direct or traced, and the arrays that each works on."""
 
 from collections.abc import Callable
-from functools import wraps
+from functools import cache, wraps
 from typing import TYPE_CHECKING, Any
 
 import jax
@@ -9,6 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jax.core import Tracer
+
+from .devices import inlining
 
 type Array = np.ndarray | jax.Array
 """A NumPy array in a direct call, a JAX array in a traced one."""
@@ -62,8 +64,8 @@ def compiled[F: Callable[..., Any]](*static: str) -> Callable[[F], F]:
     """`jit` when given JAX arrays, so that an eager `grad` does not compile each operation."""
 
     def decorate(function: Any) -> Any:
-        fast = jax.jit(function, static_argnames=static)
-        return wraps(function)(lambda *args: (function if on_host(args) else fast)(*args))
+        fast = cache(lambda: jax.jit(function, static_argnames=static, inline=inlining()))
+        return wraps(function)(lambda *args: (function if on_host(args) else fast())(*args))
 
     return decorate
 

@@ -28,6 +28,13 @@ def select(mask: Array, most: int | None = None) -> tuple[Array, Array]:
     return rows, rows < len(mask)
 
 
+def marked(mask: Array) -> tuple[Array, Array]:
+    """`select`, where the real rows need not come first. A trace is spared their packing."""
+    if namespace(mask) is np:
+        return select(mask)
+    return jnp.where(mask, jnp.arange(len(mask)), len(mask)), mask
+
+
 def take[T](tree: T, rows: Array | np.integer) -> T:
     """These rows of every leaf. Indices out of range are clipped."""
     return jax.tree.map(lambda a: namespace(a, rows).asarray(a).take(rows, 0, mode="clip"), tree)

@@ -103,7 +103,7 @@ class Density(Smoother):
         """(Σ w K)² / Σ w K² at points whose heights are known: the rows that make up each."""
         kernels = self.kernels and self.kernels._replace(log_heights=2 * self.kernels.log_heights)
         squared = replace(self, kernels=kernels).narrowed(0.5**0.5)
-        squares = squared.jet(z / 0.5**0.5, mask, 0).log_scale
+        squares = squared.jet(z / 0.5**0.5, mask).log_scale  # By the program that polished them.
         return namespace(z).exp(namespace(z).where(mask, 2 * heights - squares, 0))
 
     def narrowed(self, factor: Scalar) -> "Density":

@@ -10,7 +10,7 @@ from jax.sharding import Mesh
 from jaxtyping import Float, Int
 
 from .._arrays.algebra import squared_norm
-from .._arrays.devices import with_both_axes
+from .._arrays.devices import checked_mesh
 from .._arrays.entry import entry
 from .._arrays.namespace import Array, compiled, constant, epsilon, namespace
 from .._arrays.order import spatial_order
@@ -48,7 +48,7 @@ class Smoother(Field):
         points = xp.asarray(each[0]) if len(each) == 1 else xp.concatenate(each)
         order = spatial_order(constant(points))
         sources = take(Sources(points, xp.asarray(weights), y), order)
-        total = _sum(sources, is_exact(method), mesh and with_both_axes(mesh))
+        total = _sum(sources, is_exact(method), mesh and checked_mesh(mesh))
         rows = None if frame.axes is None else values.copy()
         return cls(frame, corners, zero, zero, columns, h, *sources, order, rows, total)
 

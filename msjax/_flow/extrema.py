@@ -8,7 +8,7 @@ from .._arrays.algebra import length, matmul, squared_norm
 from .._arrays.keys import bin_keys, first_in_slot, generic_directions
 from .._arrays.loops import loop, repeat, roots
 from .._arrays.namespace import Array, namespace
-from .._arrays.rows import concatenate, scatter, select, take, unsort
+from .._arrays.rows import concatenate, marked, scatter, take, unsort
 from .landscape import Landscape
 from .loop import follow, resolution, start_flows
 
@@ -31,7 +31,7 @@ def same_place(points: Float[Array, "n d"], valid: Bool[Array, " n"]) -> Int[Arr
     flat = points if d <= 3 else matmul(points, generic_directions(d, 3))
 
     def round_(k: Array, leader: Array) -> Array:
-        rows, real = select(valid & (leader == xp.arange(n)))
+        rows, real = marked(valid & (leader == xp.arange(n)))
         # Bins shrink from round to round, to part neighbours that are not the same.
         keys = bin_keys(take(flat, rows), resolution() * 8 / 1.4**k, k)
         first = take(rows, first_in_slot(keys, real))
@@ -94,7 +94,7 @@ def identify(
     known = known or Extrema(ends[:0], blank, blank, valid[:0])
     k = len(known.valid)
     leader = same_place(*concatenate((known.points, known.valid), (ends, valid)))[k:]
-    rows, real = select(valid & (leader == k + xp.arange(len(ends))))
+    rows, real = marked(valid & (leader == k + xp.arange(len(ends))))
     polished = follow(land.for_polishing(), start_flows(take(ends, rows)), real, polish=True)
     new = Extrema(polished.position, polished.height, polished.error, polished.converged)
 

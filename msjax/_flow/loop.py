@@ -11,9 +11,9 @@ from .._arrays import progress
 from .._arrays.algebra import squared_norm
 from .._arrays.batches import map_rows
 from .._arrays.devices import tuning
-from .._arrays.loops import in_blocks, loop
-from .._arrays.namespace import Array, Scalar, epsilon, float_type, namespace
-from .._arrays.rows import overwrite, select, take
+from .._arrays.loops import changed, in_blocks, loop
+from .._arrays.namespace import Array, Scalar, compiled, epsilon, float_type, namespace
+from .._arrays.pytree import Pytree, static
 from .._fields.abstract import Jet
 from .goals import Goal
 from .landscape import Effort, Landscape
@@ -40,6 +40,9 @@ class Flows(NamedTuple):
 
 Watcher = Callable[[Flows, Array, Jet], tuple[Flows, Array]]
 """Is shown flows after a step, which of them began it well, and the jet. Says which may stop."""
+
+
+Evaluator = Callable[[Flows, Array], Jet]
 
 
 def resolution() -> float:
@@ -74,7 +77,7 @@ def follow(
     most_steps: Scalar | None = None,
     step_error: float | None = None,
     goal: Goal = Goal.EXTREMUM,
-    evaluate: Callable[[Flows, Array], Jet] | None = None,
+    evaluate: Evaluator | None = None,
 ) -> Flows:
     """Climb until each flow arrives: near enough to tell where, or with `polish`, to rounding.
 
@@ -91,42 +94,61 @@ def follow(
     usual = 500 + 4 * xp.minimum((land.domain.upper - land.domain.lower).sum(), 1000)
     most = usual if most_steps is None else most_steps
 
-    def round_(state: tuple[Flows, Array]) -> tuple[Flows, Array]:
-        flows, active = state
-        rows, real = select(active)
-        moving = take(flows, rows)
-        jet = evaluate(moving, real) if evaluate else field.jet(moving.position, real)
-        moved, accepted = _advance(land, settings, moving, jet, real, tolerance)
-        stop = moved.converged | (moved.rising < 0) | (moved.steps >= most)
+    loose = settings.climbs and step_error >= ERROR_ALONG and not polish
+    powers = POWERS if loose and d > POWERS + 4 else 0
+    rules = _Rules(settings, tolerance, xp.asarray(most, float), powers)
+    shared = watch is None and evaluate is None  # A trace compiles such a loop once.
+    climb = partial(_shared_climb if shared else _climb, land, rules, watch, evaluate)
+    if xp is np:
+        progress.announce(int(mask.sum()))
+    return in_blocks(climb, flows, mask, 2 * d * d + 10 * d + 20)
+
+
+class _Rules(Pytree):
+    settings: Settings
+    tolerance: Scalar
+    most_steps: Scalar
+    powers: int = static()
+
+
+def _climb(
+    land: Landscape,
+    rules: _Rules,
+    watch: Watcher | None,
+    evaluate: Evaluator | None,
+    flows: Flows,
+    active: Array,
+) -> Flows:
+    def advance(state: tuple[Flows, Array], real: Array) -> tuple[Flows, Array]:
+        flows = state[0]
+        jet = evaluate(flows, real) if evaluate else land.field.jet(flows.position, real)
+        moved, accepted = _advance(land, rules, flows, jet, real)
+        stop = moved.converged | (moved.rising < 0) | (moved.steps >= rules.most_steps)
         if watch is not None:
             moved, enough = watch(moved, accepted & real, jet)
             stop = stop | enough
-        if xp is np:
+        if namespace(stop) is np:
             progress.advance(int(stop.sum()))
-        return overwrite(flows, rows, moved), overwrite(active, rows, ~stop)
+        return moved, ~stop
 
-    def run(flows: Flows, real: Array) -> Flows:
-        return loop(lambda state: state[1].any(), round_, (flows, real))[0]
+    return loop(lambda s: s[1].any(), lambda s: changed(advance, s, s[1]), (flows, active))[0]
 
-    if xp is np:
-        progress.announce(int(mask.sum()))
-    return in_blocks(run, flows, mask, 2 * d * d + 10 * d + 20)
+
+_shared_climb = compiled()(_climb)
 
 
 def _advance(
-    land: Landscape, settings: Settings, flows: Flows, jet: Jet, real: Array, tolerance: float
+    land: Landscape, rules: _Rules, flows: Flows, jet: Jet, real: Array
 ) -> tuple[Flows, Bool[Array, " m"]]:
     """Step once. Also says which points were on the flow."""
-    xp, z = namespace(real), flows.position
+    xp, z, settings, powers = namespace(real), flows.position, rules.settings, rules.powers
     height, error = land.field.heights(jet)
     # A position that is itself rounded can come no nearer than that.
-    tolerances = tolerance + 2 * xp.finfo(z.dtype).eps * xp.sqrt(squared_norm(z))
+    tolerances = rules.tolerance + 2 * xp.finfo(z.dtype).eps * xp.sqrt(squared_norm(z))
     lengths = jet.reach, xp.ones_like(jet.reach) if jet.width is None else jet.width
     walls, d = land.domain.to_walls(z), z.shape[1]
     here = Place(jet.gradient, jet.curvature, jet.gradient_error, *lengths, *walls, tolerances)
     tile = tuning().rows >> min((d - 1) // 8, 3)  # So that a tile of Hessians stays in the cache.
-    loose = settings.climbs and settings.error >= ERROR_ALONG and tolerance > epsilon() ** 0.5
-    powers = POWERS if loose and d > POWERS + 4 else 0
     cost = 5e-7 + (d**2 * 1e-8 if powers else d**3 * 2.5e-9)
     new = map_rows(step, settings, (here, flows.memory), real, tile, (powers,), seconds=cost)
     sound = xp.isfinite(height + squared_norm(jet.gradient * 0) + squared_norm(new.move))

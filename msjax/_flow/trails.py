@@ -13,7 +13,7 @@ from jaxtyping import Float, Int, UInt32
 from .._arrays.algebra import length, squared_norm
 from .._arrays.keys import bin_keys, table_size
 from .._arrays.namespace import Array, Scalar, namespace
-from .._arrays.rows import overwrite, select, take
+from .._arrays.rows import marked, overwrite, select, take
 from .loop import Flows
 
 LATTICES = 3  # Shifted by thirds, the fewest that put a point of the plane well inside a bin.
@@ -117,7 +117,7 @@ def stamp(trails: Trails, notes: Notes, labels: Array, real: Array, most: int) -
     size = keys.shape[1]
     moved_on = (keys != xp.roll(keys, 1, axis=1)) & (keys != keys[:, :1])
     fresh = (moved_on | (xp.arange(size) == 0)[:, None]) & real[:, None, None]
-    entries, valid = select(fresh.ravel())
+    entries, valid = marked(fresh.ravel())
     slots, masks = _slots(trails.least, take(keys.ravel(), entries))
     stamps = take(labels, entries // (size * LATTICES)).astype(np.int32) ^ masks
     return Trails(

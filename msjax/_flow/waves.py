@@ -9,7 +9,7 @@ from jaxtyping import Bool, Float, Int
 from .._arrays.loops import repeat
 from .._arrays.namespace import Array, Scalar, namespace
 from .._arrays.order import first_of_run
-from .._arrays.rows import concatenate, overwrite, select, take
+from .._arrays.rows import concatenate, marked, overwrite, select, take
 from . import trails
 from .extrema import Extrema, identify, same_extremum
 from .landscape import Landscape
@@ -48,7 +48,7 @@ def label_starts(
     heights = xp.zeros(n, starts.dtype), xp.zeros(n, starts.dtype)
     ends = Extrema(xp.zeros(starts.shape, starts.dtype), *heights, xp.zeros(n, bool))
     labels, ends, _ = repeat(count, wave, _Search(xp.full(n, -1), ends, trails.no_trails(starts)))
-    rows, real = select(labels == everyone)
+    rows, real = marked(labels == everyone)
     extrema, ids = identify(rough, known, take(ends.points, rows), real)
     ids = overwrite(xp.full(n + 1, -1), rows, xp.where(real, ids, -1))
     return Labelled(extrema, ids[labels][first], ends.valid)
@@ -63,7 +63,7 @@ def _wave(
     adopted = trails.adopt(verdict, keys)
     labels = overwrite(state.labels, rows, adopted)
 
-    left, real = select(real & (adopted < 0))
+    left, real = marked(real & (adopted < 0))
     rows = xp.where(real, take(rows, left), n)
     # Nobody follows the last wave, which a direct call can tell.
     size = 2 if xp is np and last else rough.course.trail
@@ -73,7 +73,7 @@ def _wave(
 
     # An end joins an extremum of an earlier wave, or stands for a new one.
     ends = overwrite(state.ends, rows, Extrema(flows.position, flows.height, flows.error, real))
-    old, kept = select(labels == xp.arange(n))
+    old, kept = marked(labels == xp.arange(n))
     members, valid = concatenate((old, kept), (rows, flows.converged))
     same = same_extremum(rough, take(ends, members)._replace(valid=valid))
     found = xp.where(flows.converged, take(members, same)[len(old) :], flows.notes.adopted)

@@ -9,7 +9,9 @@ import jax.numpy as jnp
 import narwhals as nw
 import numpy as np
 from jax.core import Tracer
+from jax.experimental.multihost_utils import process_allgather
 
+from .._arrays.devices import replicated
 from .._arrays.namespace import Array, float_type
 from .checks import require
 from .types import Columns
@@ -26,7 +28,9 @@ def as_numbers(value: Any, name: str, expected: Columns = None) -> Numbers:
         array = jnp.asarray(value)
         if jnp.iscomplexobj(array):
             raise TypeError(f"`{name}` is complex. Pass real numbers.")
-        return Numbers(array.astype(float_type()), None)
+        return Numbers(replicated(array, name).astype(float_type()), None)
+    if isinstance(value, jax.Array) and not value.is_fully_addressable:
+        value = process_allgather(value, tiled=True)
     if nw.dependencies.is_into_dataframe(value):
         return _from_frame(value, name, expected)
     if nw.dependencies.is_into_series(value):

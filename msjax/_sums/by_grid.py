@@ -10,7 +10,7 @@ from jax import lax
 from jaxtyping import Bool, Float, Int
 
 from .._arrays.batches import map_rows
-from .._arrays.devices import on_each_device, sum_over_sample
+from .._arrays.devices import agreed, on_each_device, sum_over_sample, tuning
 from .._arrays.namespace import Array, Scalar, namespace
 from .._arrays.precise import Precise, split
 from .._arrays.pytree import Pytree
@@ -39,7 +39,7 @@ class ByGrid(Rough):
 
     def _rough(self, z: Array, mask: Array, derivatives: int) -> tuple[LogSum, Array]:
         # Only flows ask for Hessians. Other queries come all at once, and suit larger batches.
-        rates, rows = self.tiles.tuning, (split(z),)
+        rates, rows = tuning(), (split(z),)
         batch = rates.batch * (1 if derivatives == 2 else 8)
         return map_rows(_read, self.grid, rows, mask, rates.rows, (derivatives,), batch=batch)
 
@@ -67,7 +67,8 @@ def build_grid(tiles: Tiles, knots: int, tolerance: float) -> Grid:
         correction = 1 + delta**4 / (360 * variance**2) * (t2**2 - 6 * t2 + 3)
         kernel = jnp.exp(-t2 / 2) * correction / jnp.sqrt(variance)
         values = tuple(jnp.tensordot(a, kernel, (0, 0), precision="highest") for a in values)
-    return Grid(values, origin, step, left_out, jnp.asarray(tolerance, step.dtype))
+    grid = Grid(values, origin, step, left_out, jnp.asarray(tolerance, step.dtype))
+    return agreed(grid, tiles.mesh)
 
 
 def _window(tiles: Tiles, knots: int, coarsest: Array) -> tuple[Array, Array]:

@@ -7,6 +7,7 @@ from jaxtyping import Bool
 
 from .._arrays.algebra import matmul
 from .._arrays.batches import map_rows
+from .._arrays.devices import tuning
 from .._arrays.namespace import Array
 from .._arrays.precise import Precise, split
 from .by_tiles import Rough
@@ -27,7 +28,7 @@ class ByProducts(Rough):
 
 
 def suits_products(tiles: Tiles) -> bool:
-    return tiles.lower.shape[1] > tiles.tuning.screened and tiles.mesh is None
+    return tiles.lower.shape[1] > tuning().screened and tiles.mesh is None
 
 
 def _rough_sum(

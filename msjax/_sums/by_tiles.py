@@ -13,11 +13,11 @@ from jax import lax
 from jaxtyping import Bool, Float, Int
 
 from .._arrays.batches import map_rows
-from .._arrays.devices import max_over_sample, sum_over_sample
+from .._arrays.devices import max_over_sample, sum_over_sample, tuning
 from .._arrays.namespace import Array, epsilon, namespace
 from .._arrays.order import z_order
 from .._arrays.precise import Precise, split
-from .._arrays.rows import overwrite, select, take
+from .._arrays.rows import marked, overwrite, take
 from .gaussian_sum import GaussianSum
 from .moments import LogSum, factors, from_moments
 from .pairs import Pairs, about_queries, largest_term, product
@@ -39,19 +39,22 @@ class ByTiles(GaussianSum):
         """If the tiles hold many sets of weights, the one that each query reads."""
 
     def __call__(self, z: Float[Array, "m d"], mask: Bool[Array, " m"], derivatives: int) -> LogSum:
-        xp, tiles, rates = namespace(z, mask), self.tiles, self.tiles.tuning
+        xp, tiles, rates = namespace(z, mask), self.tiles, tuning()
         error = max(self.accuracy.value / 10, 10 * epsilon())  # Of all skipped tiles together.
         cutoff = xp.full(len(z), np.inf if self.every_pair else -math.log(error))
         # Screening loads more for each tile of queries, so those are larger.
         fewest = rates.queries * (1 + tiles.screened) * tiles.log_weights.shape[1] // rates.sources
         tile = min(max(fewest, 2 ** (rates.pairs // self.size).bit_length() // 2), rates.batch)
+        tile = min(
+            tile, 2 ** (LARGEST_ROUND // math.prod(tiles.points.high.shape[1:])).bit_length() // 4
+        )
         rows, cost = (split(z), cutoff, self._sets()), self._cost(derivatives)
         return map_rows(_log_sum, tiles, rows, mask, tile, (derivatives,), **cost, mesh=tiles.mesh)
 
     def _cost(self, derivatives: int) -> Any:
         d = self.tiles.lower.shape[1]
         work = self.size * (1 + len(factors(d, derivatives)[0]) / MOMENTS_PER_TERM)
-        return dict(width=d**derivatives, seconds=work / self.tiles.tuning.pairs_per_second)
+        return dict(width=d**derivatives, seconds=work / tuning().pairs_per_second)
 
 
 class Rough(ByTiles):
@@ -63,7 +66,7 @@ class Rough(ByTiles):
 
     def __call__(self, z: Float[Array, "m d"], mask: Bool[Array, " m"], derivatives: int) -> LogSum:
         fast, good = self._rough(z, mask, derivatives)
-        rows, real = select(mask & ~good)
+        rows, real = marked(mask & ~good)
         if not len(rows):
             return fast
         if namespace(rows) is np and len(rows) > FEWEST_TO_SORT:
@@ -76,7 +79,10 @@ def _log_sum(
 ) -> LogSum:
     """Skips tiles that together add less than exp(-cutoff) of the sum to every query."""
     (d, m), size = queries.high.shape, tiles.log_weights.shape[1]
-    group = max(1, min(tiles.tuning.group, LARGEST_ROUND // (m * size)))
+    adaptive = tiles.precisions is not None and derivatives > 0
+    shape = 1 + (tiles.responses is not None), len(factors(d, derivatives)[0]) + adaptive, m
+    held = m * size + (m + size) * shape[0] * shape[1]  # A tile's terms, features and moments.
+    group = max(1, min(tuning().group, LARGEST_ROUND // held))
     whole, centred = partial(_pairs, queries, sets), partial(_centred_pairs, queries, sets)
     most, floor = bounds(tiles, queries.high)
     if tiles.screened:
@@ -100,8 +106,6 @@ def _log_sum(
     wanted = needed(shares(floor), tiles.mesh)
     widest = WIDEST * jnp.maximum(1, jnp.exp(-cutoff.max() / 2) / ROUGH**0.5)
     wide = ((tiles.upper - tiles.lower).max(1) > widest) | (epsilon() * floor < -1).any()
-    adaptive = tiles.precisions is not None and derivatives > 0
-    shape = 1 + (tiles.responses is not None), len(factors(d, derivatives)[0]) + adaptive, m
     form = partial(product, derivatives, floor)
     sums = _fold(tiles, wanted & ~wide, centred, form, jnp.add, group, jnp.zeros(shape))
     form = partial(about_queries, derivatives, floor)

@@ -40,8 +40,8 @@ def gaussian_sum(sources: Sources, exact: bool, mesh: Mesh | None) -> GaussianSu
     sources = sources.merged()
     # Small tiles pay by being skipped, or by keeping many moments in the cache.
     size = tuning().sources * (2 if exact and d <= 6 else 1)
-    screened = not exact and d >= tuning().screened and len(sources.points) > FEWEST_TO_SCREEN
-    return ByTiles(cut_into_tiles(sources, size, mesh, screened), Accuracy.ROUNDING, exact, extent)
+    many = not exact and len(sources.points) > FEWEST_TO_SCREEN
+    return ByTiles(cut_into_tiles(sources, size, mesh, many), Accuracy.ROUNDING, exact, extent)
 
 
 def cheapest(
@@ -68,13 +68,13 @@ def suits_grid(total: GaussianSum, evaluations: float) -> bool:
     tiles, d = total.tiles, total.tiles.lower.shape[1]
     if d not in KNOTS or tiles.precisions is not None or total.size <= FEWEST_FOR_GRID:
         return False
-    building = (_knots(total) ** d + total.size * 4**d / 8) / tiles.tuning.knots_per_second
+    building = (_knots(total) ** d + total.size * 4**d / 8) / tuning().knots_per_second
     return not total.every_pair and _seconds(total, evaluations) >= building + 0.005
 
 
 def _seconds(total: GaussianSum, evaluations: float) -> float:
     """By tiles. A sample fills about half of its padded size, and half of them are skipped."""
-    return evaluations * (total.size / 4 + LEAST_PAIRS) / total.tiles.tuning.pairs_per_second
+    return evaluations * (total.size / 4 + LEAST_PAIRS) / tuning().pairs_per_second
 
 
 def _knots(total: GaussianSum) -> int:

@@ -6,7 +6,7 @@ from jax.sharding import Mesh
 from jaxtyping import Float
 
 from .._arrays.algebra import matmul, ratio
-from .._arrays.devices import SAMPLE, Tuning, axis_size, place, tuning
+from .._arrays.devices import SAMPLE, axis_size, place, tuning
 from .._arrays.namespace import Array, float_type, namespace
 from .._arrays.precise import Precise, split
 from .._arrays.pytree import Pytree, static
@@ -29,12 +29,16 @@ class Tiles(Pytree):
     precisions: Float[Array, "tiles size"] | None
     precision_range: Float[Array, "tiles 2"]
     log_draws: Float[Array, "tiles sets size"] | None  # Each resample's factor on the weights.
-    screened: bool = static()  # Whether the product form finds the tiles that can be skipped.
-    tuning: Tuning = static()
+    many: bool = static()  # Whether there are enough to be worth a search for those to skip.
     mesh: Mesh | None = static()
 
+    @property
+    def screened(self) -> bool:
+        """Whether the product form finds the tiles that can be skipped, on the present device."""
+        return self.many and self.lower.shape[1] >= tuning().screened
 
-def cut_into_tiles(sources: Sources, size: int, mesh: Mesh | None, screened: bool) -> Tiles:
+
+def cut_into_tiles(sources: Sources, size: int, mesh: Mesh | None, many: bool) -> Tiles:
     """Tile the sources, and send them to the devices."""
     xp, n, devices = namespace(*sources[:3]), len(sources.points), axis_size(mesh, SAMPLE)
     x, w = tiled_points(sources.points, size, None), tiled(sources.weights, size)
@@ -69,11 +73,10 @@ def cut_into_tiles(sources: Sources, size: int, mesh: Mesh | None, screened: boo
         precisions=dealt(a, 1) if sources.kernels else None,
         precision_range=dealt(xp.stack([a.min(1), a.max(1)], axis=1), 1),
         log_draws=None,
-        screened=screened,
-        tuning=tuning(),
+        many=many,
         mesh=mesh,
     )
-    return place(tiles, mesh, SAMPLE)
+    return place(tiles, mesh)
 
 
 def _spread(x: Float[Array, "tiles d size"], weights: Array) -> tuple[Array, Array]:

@@ -15,7 +15,7 @@ from .._arrays.namespace import Array, Count, constant, is_traced, namespace
 from .._arrays.neighbours import nearest, sites
 from .._arrays.order import spatial_order
 from .._arrays.pytree import Pytree, static
-from .._arrays.rows import renumbering, select, take, totals, unsort
+from .._arrays.rows import marked, renumbering, select, take, totals, unsort
 from .._arrays.tiling import padded
 from .._fields.field import Field
 from .._flow.extrema import Extrema
@@ -116,7 +116,7 @@ def _find(
 
 
 def sorted_passes(passes: Passes) -> Passes:
-    xp, (rows, real) = namespace(passes.valid), select(passes.valid)
+    xp, (rows, real) = namespace(passes.valid), marked(passes.valid)
     passes = _with_blank(take(passes, rows)._replace(valid=real))
     return take(passes, xp.lexsort((-passes.heights, ~passes.valid)))
 

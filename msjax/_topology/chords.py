@@ -11,7 +11,7 @@ from .._arrays.loops import loop
 from .._arrays.namespace import Array, Flag, namespace
 from .._arrays.neighbours import nearest, sites
 from .._arrays.order import spatial_order
-from .._arrays.rows import concatenate, scatter, select, take, totals
+from .._arrays.rows import concatenate, marked, scatter, select, take, totals
 from .._flow.extrema import Extrema
 from .merging import Edges, always, merge
 
@@ -42,7 +42,7 @@ def landmarks(
 ) -> Landmarks:
     """Keep one of the points for each bin of a lattice and each label."""
     xp, k = namespace(points), len(extrema.valid)
-    rows, real = select(mask & (labels >= 0))
+    rows, real = marked(mask & (labels >= 0))
     own = (extrema.points, xp.arange(k), extrema.valid)
     points, labels, valid = concatenate(own, (*take((points, labels), rows), real))
     keys = bin_keys(points, SPACING) ^ mix(labels.astype(np.uint32))

@@ -10,7 +10,7 @@ from .._arrays.keys import bin_keys, rank_among_equals
 from .._arrays.loops import in_blocks, repeat
 from .._arrays.namespace import Array, namespace
 from .._arrays.neighbours import nearest, sites
-from .._arrays.rows import concatenate, scatter, select, take, unsort
+from .._arrays.rows import concatenate, marked, scatter, take, unsort
 from .._flow.extrema import Extrema, identify, same_place
 from .._flow.goals import Goal
 from .._flow.landscape import Landscape
@@ -66,7 +66,7 @@ def find_passes(
     xp = namespace(marks.points)
     chords = find_chords(marks, len(extrema.valid))
     low, high = xp.minimum(chords.start, chords.end), xp.maximum(chords.start, chords.end)
-    rows, real = select(rank_among_equals([low, high], chords.kind, chords.end >= 0) == 0)
+    rows, real = marked(rank_among_equals([low, high], chords.kind, chords.end >= 0) == 0)
     low, high, kind = take((low, high, chords.kind), rows)
     a, b = take(marks.points, low), take(marks.points, high)
     ends = xp.stack([take(marks.labels, low), take(marks.labels, high)], axis=1)
@@ -76,7 +76,7 @@ def find_passes(
     jet = rough.field.jet(middles, real)
     near = real & (jet.reach < rough.course.farthest)
     heights = rough.direction * rough.field.heights(jet)[0]
-    rows, chosen = select(rank_among_equals(keys, heights, near) < TRIES)
+    rows, chosen = marked(rank_among_equals(keys, heights, near) < TRIES)
     searches = _Searches(*take((middles, rough.domain.chord(a, b)), rows), chosen)
     if thorough:
         searches = concatenate(searches, _ways_out(rough, extrema))
@@ -88,7 +88,7 @@ def find_passes(
     needed = real & (kind == SPANNING) | highest
     joined, valid = concatenate((saddles.ends, saddles.valid), (ends, needed))
     score = xp.concatenate([xp.full(len(saddles.valid), np.inf), xp.nan_to_num(heights)])
-    rows, real = select(rank_among_equals(_pair(joined), score, valid)[len(saddles.valid) :] == 0)
+    rows, real = marked(rank_among_equals(_pair(joined), score, valid)[len(saddles.valid) :] == 0)
     stand_ins = _Spans(*take((a, b, ends, near), rows), real)
     if rough.course.plateaus:
         stand_ins = concatenate(stand_ins, _anchors(extrema, k, marks))
@@ -106,7 +106,7 @@ def _spanning(edges: Edges, heights: Float[Array, " e"], nodes: int) -> Bool[Arr
 def _anchors(extrema: Extrema, known: int, marks: Landmarks) -> _Spans:
     """A chord from each new extremum to a landmark, since it may be part of a known plateau."""
     xp = namespace(marks.points)
-    rows, real = select(extrema.valid & (xp.arange(len(extrema.valid)) >= known))
+    rows, real = marked(extrema.valid & (xp.arange(len(extrema.valid)) >= known))
     points = take(extrema.points, rows)
     near = nearest(sites(marks.points, marks.labels), points, real)
     others, labels = take((marks.points, marks.labels), near)
@@ -143,7 +143,7 @@ def _saddles_near(
     for land, polish in ((rough, False), (rough.for_polishing(), True)):
         flows = follow(land, flows, mask, polish=polish, most_steps=most_steps, goal=Goal.SADDLE)
         mask = flows.converged & (flows.rising == 1)
-        rows, mask = select(mask & (same_place(flows.position, mask) == xp.arange(len(mask))))
+        rows, mask = marked(mask & (same_place(flows.position, mask) == xp.arange(len(mask))))
         found = take(flows, rows)
         flows = start_flows(found.position, across=found.memory.across, radius=found.memory.radius)
 
