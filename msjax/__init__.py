@@ -13,6 +13,8 @@ from ._flow.flows import Flow, flow, flow_lines
 from ._statistics.bootstrap import Bootstrap, bootstrap
 from ._statistics.cell_fit import CellFit, fit_cells
 from ._statistics.clustering import Clustering
+from ._statistics.compare_groups import compare_groups
+from ._statistics.comparison import GroupComparison
 from ._statistics.difference import DensityDifference, density_difference
 from ._statistics.energy import EnergyTest, energy_test
 from ._statistics.mode_clustering import mode_clustering
@@ -35,6 +37,7 @@ __all__ = [
     "EnergyTest",
     "Field",
     "Flow",
+    "GroupComparison",
     "KernelRegression",
     "MergeTree",
     "MorseSmale",
@@ -45,6 +48,7 @@ __all__ = [
     "TwoSampleTest",
     "bootstrap",
     "boundary",
+    "compare_groups",
     "datasets",
     "density_difference",
     "energy_test",

@@ -138,6 +138,13 @@ def two_sample_test(c):
     return t.y_sizes[:3], t.p_value
 
 
+def compare_groups(c):
+    groups = (np.sin(9 * c.rows[:, 0].clip(-9, 9)) > 0) | (c.rows[:, 1] > 3.8)
+    donors = (50 * c.rows[:, 1]).astype(int) % 4
+    g = msjax.compare_groups(c.x, groups, replicates=donors, bandwidth=c.h, key=KEY)
+    return g.shares[:, :3], g.effects[:, :3]
+
+
 def density_difference(c):
     d = msjax.density_difference(c.x, c.held(OTHER + [1, 0]), c.h, key=KEY, max_extrema=8)
     marked = (d.positive * d.signature.volumes).sum() / c.mass
@@ -159,7 +166,7 @@ CASES = {
     "weights for repeats": (
         Case(DISTINCT, COUNTS),
         1e-3,
-        ["energy_test", "two_sample_test", "density_difference"],
+        ["energy_test", "two_sample_test", "compare_groups", "density_difference"],
     ),
     "a wild row": (Case(np.r_[X, [[1e4, 1e4]]]), 0.05, ["energy_test"]),
 }
@@ -185,7 +192,7 @@ def test_the_answer_is_that_of_the_clean_data(name, subtests):
 
 
 # These carry no derivatives. `test_transformations.py` has the tests of two samples under `jit`.
-UNTRACED = {"flow_lines", "boundary", "stability", "bootstrap"}
+UNTRACED = {"flow_lines", "boundary", "stability", "bootstrap", "compare_groups"}
 UNTRACED |= {"energy_test", "two_sample_test", "density_difference"}
 
 

@@ -1,6 +1,7 @@
 """Random resamples and permutations, drawn a tile of rows at a time."""
 
 from functools import partial
+from itertools import pairwise
 from typing import NamedTuple
 
 import jax
@@ -85,6 +86,18 @@ def deal(key: PRNGKeyArray, in_x: Bool[Array, " n"], strata: Array, k: int, coun
     state = xp.zeros(count + 1, np.int32)
     dealt = scan(partial(_deal, key), state, xp.arange(len(tiles[0])), *tiles)[1]
     return Deals(tiled(rows), tiled(strata, fill=-1), dealt, count + 1, sizes, x_sizes)
+
+
+def deal_groups(
+    key: PRNGKeyArray, groups: Int[Array, " n"], g: int, strata: Array, k: int, count: int
+) -> list[Deals]:
+    """`deal` for each of g groups against the rest. Of two groups, one says all."""
+    # Under one key, a row that is dealt to the first j groups is dealt to the first j + 1 too.
+    first = [deal(key, groups <= j, strata, k, count) for j in range(g if g > 2 else 1)]
+    return first[:1] + [
+        both._replace(in_x=both.in_x & ~earlier.in_x, x_sizes=both.x_sizes - earlier.x_sizes)
+        for earlier, both in pairwise(first)
+    ]
 
 
 @jax.jit

@@ -98,15 +98,23 @@ def as_response(value: Any, n: int, name: str = "y", what: str = "response") -> 
     return finite(values, name)
 
 
-def as_labels(labels: Any, n: int, cells: Any) -> tuple[Int[Array, " n"], int]:
+def as_labels(
+    labels: Any, n: int, cells: Any, name: str = "labels"
+) -> tuple[Int[Array, " n"], int]:
     """Each row's cell, or -1 for none, and the number of cells."""
-    values = as_response(labels, n, "labels", "label")
+    values = as_response(labels, n, name, "label")
     cells = as_capacity(cells, "num_cells", isinstance(values, Tracer)).rows
     whole = (values == values.round()) & (values >= -1)
     remedy = "Number the cells from 0, and give -1 to rows in none."
-    values = require(values, whole, "labels", "is not a cell's number", remedy)
+    values = require(values, whole, name, "is not a cell's number", remedy)
     if cells is not None:
-        values = require(values, values < cells, "labels", "is too high", "Raise `num_cells`.")
+        values = require(
+            values,
+            values < cells,
+            name,
+            "is too high",
+            f"Pass labels below {cells}, or allow more cells.",
+        )
     return values.astype(int), cells or max(int(values.max()) + 1, 1)
 
 

@@ -1,6 +1,7 @@
 """Errors that name the argument, the row and the column."""
 
 import itertools
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import narwhals as nw
@@ -26,6 +27,14 @@ def check_aligned(**rows: Any) -> None:
                 f"`{name}` and `{first}` have different indexes. To match rows by index, pass "
                 f"`{name}.loc[{first}.index]`; to match them by position, `{name}.to_numpy()`."
             )
+
+
+def check_columns(columns: Sequence[Hashable], expected: Sequence[Hashable], name: str) -> None:
+    if set(columns) != set(expected):
+        raise ValueError(
+            f"`{name}` has the columns {list(columns)}, but the data had {list(expected)}. "
+            "Pass those columns, in any order, or a plain array."
+        )
 
 
 def check_dimension(d: int, name: str) -> None:

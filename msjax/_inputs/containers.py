@@ -13,7 +13,7 @@ from jax.experimental.multihost_utils import process_allgather
 
 from .._arrays.devices import replicated
 from .._arrays.namespace import Array, float_type
-from .checks import require
+from .checks import check_columns, require
 from .types import Columns
 
 
@@ -84,11 +84,7 @@ def _from_frame(native: Any, name: str, expected: Columns) -> Numbers:
     except nw.exceptions.DuplicateError as error:
         raise ValueError(f"`{name}` has two columns of one name. Rename one. {error}") from None
     columns = tuple(frame.columns)
-    if expected and set(columns) != set(expected):
-        raise ValueError(
-            f"`{name}` has the columns {list(columns)}, but the data had {list(expected)}. "
-            "Pass those columns, in any order, or a plain array."
-        )
+    check_columns(columns, expected or columns, name)
     columns = expected or columns
     values = [_from_series(frame.get_column(column), name) for column in columns]
     return Numbers(np.array(values).reshape(len(columns), len(frame)).T, columns)

@@ -1,5 +1,7 @@
 """Statistics of each cell under each deal, put on one scale so that they can be combined."""
 
+from typing import NamedTuple
+
 import numpy as np
 from jaxtyping import Float, Int
 
@@ -13,6 +15,13 @@ FARTHEST = 3.0  # Spreads from a cell's centre. Rows beyond are drawn in, so non
 TIE = 200  # Roundings of a typical statistic, within which two count as equal.
 MOST_FOR_ORIENTATION = 6  # Columns. With more, its many products would see little.
 ROUNDING = 1e-4  # A statistic that varies by less than this share of itself does not vary.
+
+
+class PValues(NamedTuple):
+    whole: Float[Array, ""]
+    cells: Float[Array, " k"]
+    mass: Float[Array, " k"]
+    shape: Float[Array, " k"]
 
 
 def features(z: Float[Array, "n d"], labels: Int[Array, " n"], k: int) -> list[Array]:
@@ -42,10 +51,12 @@ def _centred(values: Array, mean: Array) -> Array:
     return (values - mean) * (abs(values - mean) > ROUNDING * abs(mean))
 
 
-def moment_evidence(deals: Deals, parts: list[Array], labels: Array, k: int) -> list[Array]:
-    """For each part, the surprise at how its sum in each cell differs between the samples."""
+def moment_evidence(each: list[Deals], parts: list[Array], labels: Array, k: int) -> list[Array]:
+    """For each part, the surprise at how its sum in each cell differs between the groups."""
     xp = namespace(labels)
-    squares = deals.sums(xp.concatenate(parts, axis=1), labels, k) ** 2
+    values, sizes = xp.concatenate(parts, axis=1), xp.stack([d.x_sizes.sum() for d in each])
+    squares = xp.stack([deals.sums(values, labels, k) ** 2 for deals in each])
+    squares = (squares.T * ratio(sizes.min(), sizes)).T.sum(0)
     edges = np.cumsum([0, *(part.shape[1] for part in parts)])
     # Where a sum is the same in every deal, rounding alone is left.
     floors = [(ROUNDING * abs(part).max()) ** 2 for part in parts]

@@ -1,74 +1,58 @@
 """Whether two samples differ, and in which cells."""
 
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import jax
-from jaxtyping import Float, Int, PRNGKeyArray
+from jaxtyping import Int, PRNGKeyArray
 
 from .._arrays import progress
-from .._arrays.algebra import ratio
 from .._arrays.capacity import Capacity
 from .._arrays.draws import deal
 from .._arrays.entry import entry
-from .._arrays.namespace import Array, Count, constant, for_call, is_traced, namespace
-from .._arrays.pytree import static
+from .._arrays.namespace import Array, constant, for_call, is_traced, namespace
 from .._arrays.rows import take, totals, unsort
 from .._fields.density import Density, density_of
 from .._fields.ranges import tamed
 from .._flow.flows import warn_unless
 from .._flow.landscape import landscape
 from .._inputs.arguments import as_capacity, as_choice, as_count, as_key, as_two_samples
-from .._inputs.types import Bandwidth, Columns, Data
-from .._summaries import Result, Table
+from .._inputs.categories import Categories
+from .._inputs.types import Bandwidth, Data
+from .._summaries import Table
 from .._sums.energies import coarse_energies
 from .._topology.complex import Capacities, merged_complex, raw_sides
-from .._topology.simplification import Thresholds, simplified
-from .evidence import combined, features, moment_evidence, surprise, tail_shares
-from .tree import basins_of
+from .._topology.simplification import Thresholds
+from .by_rows import by_rows
+from .cells import Cells, check_one_source, given_cells, mode_cells
+from .clustering import Clustering
+from .comparison import GroupComparison, comparison_of
+from .evidence import PValues, moment_evidence, tail_shares
 
-# The global energy distance weighs this much for each cell, beside 1 for each statistic of a cell,
-# so that it keeps about 40% of the say however many cells there are.
-ENERGY_WEIGHT = 2.5
 SPLIT_THRESHOLDS = Thresholds(0.005, 1.0)  # As in a signature, so that ripples make no cells.
 DEALS_PER_CELL = 100  # With fewer, Bonferroni's correction could leave no way to reject.
 
 
-class TwoSampleTest(Result):
-    """The result of `two_sample_test`.
-
-    Given the cells, each of the three kinds of cell p-values controls the chance of one or
-    more false rejections among all cells.
+class TwoSampleTest(GroupComparison):
+    """The result of `two_sample_test`: a `GroupComparison` of the groups `"x"` and `"y"`.
 
     Attributes:
-        p_value: for the hypothesis that both samples come from one distribution.
+        p_value, groups, clustering, labels, sizes, mass_p_values, shape_p_values, shares, effects,
+            intervals, count: as there. The rows of x come first, and intervals are of 95%.
+        cell_p_values: as there; under `"split"`, for the shape alone.
         x_labels, y_labels: each row's cell.
-        mass_p_values: for the hypothesis that a cell holds the same share of each sample.
-        shape_p_values: for the hypothesis that the samples are alike within a cell.
-        cell_p_values: for both at once; under `"split"`, for the shape alone.
         x_sizes, y_sizes: the rows of each sample in each cell.
-        count: the number of cells. In a traced call, later rows are padding.
     """
 
-    p_value: Float[Array, ""]
     x_labels: Int[Array, " n"]
     y_labels: Int[Array, " m"]
-    cell_p_values: Float[Array, " k"]
-    mass_p_values: Float[Array, " k"]
-    shape_p_values: Float[Array, " k"]
     x_sizes: Int[Array, " k"]
     y_sizes: Int[Array, " k"]
-    count: Count
-    _centres: Float[Array, "k d"]
-    _columns: Columns = static()
 
     def _heading(self) -> list[str]:
         return [f"Two-sample test, p = {self.p_value:.3g}"]
 
     def _tables(self) -> list[Table]:
-        columns = dict(x_size=self.x_sizes, y_size=self.y_sizes, p_value=self.cell_p_values)
-        columns |= dict(mass_p=self.mass_p_values, shape_p=self.shape_p_values)
-        title = "Cells, with their centres"
-        return [Table(title, self.count, columns, self._centres, self._columns)]
+        return [self._table(dict(x_size=self.x_sizes, y_size=self.y_sizes))]
 
 
 @entry()
@@ -80,6 +64,7 @@ def two_sample_test(
     key: PRNGKeyArray,
     n_permutations: int = 999,
     procedure: Literal["pooled", "split"] = "pooled",
+    clustering: Clustering | Data | None = None,
     max_cells: int | None = None,
 ) -> TwoSampleTest:
     """Test whether two samples come from one distribution, and find where they differ.
@@ -99,10 +84,12 @@ def two_sample_test(
             `"split"` is the test of Chen, Genovese and Wasserman (2017). It takes the cells
             of the density difference of half of the rows, runs an energy test on the other
             half in each, and corrects by Bonferroni. Its `p_value` is blind to mass.
+        clustering: cells of your own, as in `compare_groups`. Labels are for the rows of x, and
+            then those of y. It must not depend on which sample a row is in.
         max_cells: the rows of the result under `jit` or `vmap`. More cells are an error.
 
     Returns:
-        The p-value of the whole, and those of each cell.
+        The p-value of the whole, and each cell's p-values, shares and effects.
 
     Raises:
         ValueError: if the samples differ in their columns, or a value is not finite.
@@ -118,59 +105,32 @@ def two_sample_test(
     """
     split = as_choice(procedure, "procedure", ("pooled", "split")) == "split"
     count, key = as_count(n_permutations, "n_permutations"), as_key(key)
+    check_one_source(clustering, bandwidth)
+    if split and clustering is not None:
+        raise ValueError('`procedure="split"` makes its own cells. Leave out `clustering`.')
     pooled, in_x = as_two_samples(x, y, least=1 + split)
     density = density_of(pooled, bandwidth)
-    capacity = as_capacity(max_cells, "max_cells", is_traced(density, key))
-    density, in_x = constant(for_call((density, take(in_x, density.order)), key))
+    traced = is_traced(density, key) and not isinstance(clustering, Clustering)
+    capacity = as_capacity(max_cells, "max_cells", traced)
+    density, groups = constant(for_call((density, 1 * ~in_x), key))
     with progress.reporting("two_sample_test"):
-        found = (_split if split else _pooled)(density, in_x, count, key, capacity)
-    labels, k = unsort(found.labels, density.order), len(found.cell_p)
-    warn_unless(labels >= 0)
-
-    x_labels, y_labels = (labels[rows] for rows in pooled.parts.values())
-    sizes = totals(x_labels, 1, k), totals(y_labels, 1, k)
-    centres = constant(ratio(totals(labels, pooled.values, k), (sizes[0] + sizes[1])[:, None]))
-    each = found.cell_p, found.mass_p, found.shape_p, *sizes
-    return TwoSampleTest(found.p, x_labels, y_labels, *each, found.cells, centres, pooled.columns)
-
-
-class _Findings(NamedTuple):
-    labels: Int[Array, " n"]  # In the order of the density's points, as `in_x` is.
-    cells: Count
-    p: Float[Array, ""]
-    cell_p: Float[Array, " k"]
-    mass_p: Float[Array, " k"]
-    shape_p: Float[Array, " k"]
-
-
-def _pooled(
-    density: Density, in_x: Array, count: int, key: PRNGKeyArray, capacity: Capacity
-) -> _Findings:
-    """Cells that ignore the samples stay the same under every permutation."""
-    (side,) = simplified([basins_of(density, capacity)], Thresholds(0.0, None), capacity)
-    xp, k, z = namespace(in_x), len(side.values), tamed(density.points, density.weights)
-    labels, keys = take(side.labels, density.order), jax.random.split(key)
-    described = features(z, labels, k)
-
-    deals = deal(keys[0], in_x, xp.zeros(len(z), int), 1, count)
-    mass, *moments = moment_evidence(deals, described, labels, k)
-    overall = surprise(coarse_energies(deals, z)) + xp.log(
-        ENERGY_WEIGHT * xp.maximum(side.count, 1)
-    )
-    p, mass_p = tail_shares(combined([overall, mass, *moments])), tail_shares(mass, mass.max(0))
-
-    # Dealt within cells, a difference in mass cannot pass for one in shape.
-    deals = deal(keys[1], in_x, labels, k, count)
-    parts = [surprise(coarse_energies(deals, z)), *moment_evidence(deals, described, labels, k)[1:]]
-    shape = combined([part[None] for part in parts])
-    shape_p = tail_shares(shape, shape.max(0))
-    cell_p = xp.minimum(1, 2 * xp.minimum(mass_p, shape_p))
-    return _Findings(labels, side.count, p, cell_p, mass_p, shape_p)
+        if split:
+            cells, p = _split(density, take(groups == 0, density.order), count, key, capacity)
+        else:
+            if clustering is None:
+                cells = mode_cells(density, capacity)
+            else:
+                cells = given_cells(density, pooled, clustering, capacity)
+            p = by_rows(groups, 2, cells, count, key)
+    found = comparison_of(pooled, Categories(("x", "y"), groups), cells, p, None, 0.05)
+    labels = [cells.labels[rows] for rows in pooled.parts.values()]
+    sizes = (totals(part, 1, cells.capacity) for part in labels)
+    return TwoSampleTest(*vars(found).values(), *labels, *sizes)
 
 
 def _split(
     density: Density, in_x: Array, count: int, key: PRNGKeyArray, capacity: Capacity
-) -> _Findings:
+) -> tuple[Cells, PValues]:
     xp, z, keys = namespace(in_x), density.points, jax.random.split(key, 3)
     turn = xp.asarray(jax.random.permutation(keys[0], len(z)))
     place = unsort(xp.where(in_x[turn], xp.cumsum(in_x[turn]), xp.cumsum(~in_x[turn])), turn)
@@ -187,6 +147,8 @@ def _split(
     tested = ((deals.x_sizes > 0) & (deals.x_sizes < deals.sizes)).sum()
     shape_p = xp.minimum(1, xp.maximum(tested, 1) * tail_shares(distances))
     deals = deal(keys[2], in_x, xp.where(first, -1, 0), 1, count)
-    mass = moment_evidence(deals, [xp.ones((len(z), 1))], labels, k)[0]
+    mass = moment_evidence([deals], [xp.ones((len(z), 1))], labels, k)[0]
     mass_p = tail_shares(mass, mass.max(0))
-    return _Findings(ms.labels, ms.count, shape_p.min(), shape_p, mass_p, shape_p)
+    warn_unless(unsort(ms.converged, density.order))
+    cells = Cells(density, None, unsort(ms.labels, density.order), ms.count, k)
+    return cells, PValues(shape_p.min(), shape_p, mass_p, shape_p)

@@ -4,9 +4,19 @@ from .._extras import extra
 
 extra("matplotlib", "matplotlib")
 
+from ._comparison import comparison  # noqa: E402
 from ._diagrams import persistence, regression  # noqa: E402
 from ._graphs import difference, signature  # noqa: E402
 from ._partitions import cells, clusters  # noqa: E402
 from ._tree import tree  # noqa: E402
 
-__all__ = ["cells", "clusters", "difference", "persistence", "regression", "signature", "tree"]
+__all__ = [
+    "cells",
+    "clusters",
+    "comparison",
+    "difference",
+    "persistence",
+    "regression",
+    "signature",
+    "tree",
+]

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
+from matplotlib.patheffects import withStroke
 
 from .._arrays.keys import rank_among_equals, scrambled
-from .._arrays.namespace import Array, Scalar, for_call
+from .._arrays.namespace import Array, Count, Scalar, for_call
 from .._fields.field import Field
 from .._inputs.types import ColumnChoice
 from .._summaries import column_names
@@ -27,12 +28,12 @@ def checked[T](result: T, *kinds: type) -> T:
     return for_call(result)
 
 
-def axes(ax: Axes | None) -> Axes:
+def axes(ax: Axes | None, width: float = 6.4) -> Axes:
     if ax is not None:
         return ax
     from matplotlib import pyplot  # Importing it chooses a back end.
 
-    return pyplot.subplots(figsize=(6.4, 4.8), layout="constrained")[1]
+    return pyplot.subplots(figsize=(width, 4.8), layout="constrained")[1]
 
 
 def colours(labels: Array) -> np.ndarray:
@@ -65,6 +66,13 @@ def marks(ax: Axes, points: Array, style: dict[str, Any], size: float = 70) -> N
         ax.scatter(*points.T, s=size, linewidths=0.8, zorder=4, clip_on=False, **style)
 
 
+def number(ax: Axes, point: Array, label: Count) -> None:
+    """As in the result's table, and legible on any colour."""
+    halo = [withStroke(linewidth=2.5, foreground="white")]
+    options: dict[str, Any] = dict(weight="bold", ha="center", va="center", zorder=6)
+    ax.text(float(point[0]), float(point[1]), str(label), path_effects=halo, **options)
+
+
 def chosen(field: Field, columns: ColumnChoice, count: int) -> list[int]:
     """The numbers of `count` columns, given by name or by number."""
     names = column_names(field.columns, field.dimension)
@@ -88,4 +96,6 @@ def legend(ax: Axes, handles: Any = None) -> None:
     handles = handles or ax.get_legend_handles_labels()[0]
     if handles:
         below = 0.5, -0.12 * ax.axison
-        ax.legend(handles=handles, loc="upper center", bbox_to_anchor=below, **options)
+        key = ax.legend(handles=handles, loc="upper center", bbox_to_anchor=below, **options)
+        for text in key.get_texts():
+            text.set(parse_math=False, usetex=False)
