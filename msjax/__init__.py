@@ -4,10 +4,12 @@ import importlib
 from types import ModuleType
 
 from . import datasets
-from ._fields.bandwidth import select_bandwidth
+from ._fields.array import grid_field
 from ._fields.density import Density, kde
+from ._fields.domains import Box, Sphere
 from ._fields.field import Field
 from ._fields.function import field
+from ._fields.placing import select_bandwidth
 from ._fields.regression import KernelRegression, kernel_regression
 from ._flow.flows import Flow, flow, flow_lines
 from ._statistics.bootstrap import Bootstrap, bootstrap
@@ -24,12 +26,15 @@ from ._statistics.tree import MergeTree
 from ._statistics.two_sample import TwoSampleTest, two_sample_test
 from ._topology.boundary import Boundary, boundary
 from ._topology.complex import MorseSmale, morse_smale
+from ._topology.ridges import Ridges, ridges
 from ._topology.saddles import Saddles, saddles
+from ._topology.skeleton import Skeleton, skeleton
 from ._topology.stability import Stability, projected_hessian, stability
 
 __all__ = [
     "Bootstrap",
     "Boundary",
+    "Box",
     "CellFit",
     "Clustering",
     "Density",
@@ -42,8 +47,11 @@ __all__ = [
     "MergeTree",
     "MorseSmale",
     "MorseSmaleRegression",
+    "Ridges",
     "Saddles",
     "Signature",
+    "Skeleton",
+    "Sphere",
     "Stability",
     "TwoSampleTest",
     "bootstrap",
@@ -56,15 +64,18 @@ __all__ = [
     "fit_cells",
     "flow",
     "flow_lines",
+    "grid_field",
     "kde",
     "kernel_regression",
     "mode_clustering",
     "morse_smale",
     "morse_smale_regression",
     "projected_hessian",
+    "ridges",
     "saddles",
     "select_bandwidth",
     "signature",
+    "skeleton",
     "stability",
     "two_sample_test",
 ]

@@ -102,6 +102,19 @@ def boundary(c):
     return [c.clean(msjax.boundary(c.clusters, n_points=64).points[0]).round()]
 
 
+def skeleton(c):
+    return [c.clean(msjax.skeleton(c.clusters).curves[0, ::32])]
+
+
+def ridges(c):
+    return [c.clean(msjax.ridges(c.density, c.new).points)]
+
+
+def grid_field(c):
+    f = msjax.grid_field(c.origin + np.cos(np.arange(20).reshape(4, 5)), c.box)
+    return [f.gradient(c.origin + c.unit * NEW) * c.unit[None]]
+
+
 def stability(c):
     found = msjax.stability(msjax.morse_smale(c.density, bounds=c.box))
     return found.holds_d, np.log(found.h_min * c.mass**2)  # It is the least at some points only.
@@ -192,7 +205,7 @@ def test_the_answer_is_that_of_the_clean_data(name, subtests):
 
 
 # These carry no derivatives. `test_transformations.py` has the tests of two samples under `jit`.
-UNTRACED = {"flow_lines", "boundary", "stability", "bootstrap", "compare_groups"}
+UNTRACED = {"flow_lines", "boundary", "stability", "bootstrap", "compare_groups", "skeleton"}
 UNTRACED |= {"energy_test", "two_sample_test", "density_difference"}
 
 

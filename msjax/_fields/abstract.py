@@ -84,6 +84,18 @@ class AbstractField(Pytree):
     def _tuned(self, evaluations: float, accuracy: Accuracy, exact: bool) -> Self:
         return self
 
+    def facing(self, direction: Scalar) -> Self:
+        """As flows in this direction are to see it, or with 0, as users are."""
+        return self
+
+    @property
+    def detail(self) -> int:
+        """How many points it takes to see all of it, or 0 if that is not known."""
+        return 0
+
+    def own_points(self, most: int) -> Float[Array, "m d"] | None:
+        """Points of the frame that show where its mass lies, if it has any."""
+
     def refitted(self, x: Float[Array, "n d"], kept: Bool[Array, " n"]) -> Self:
         """Fitted to the `kept` rows alone, if it was fitted to responses at x. Otherwise itself."""
         return self
@@ -157,6 +169,7 @@ def _from_jet(k: int, log: bool, field: AbstractField, z: Array) -> Array:
 @entry()
 def _from_height(k: int, log: bool, field: AbstractField, z: Array) -> Array:
     def at(z: Array) -> Array:
-        return field.height(z) + field.unit if log else field.value(field.height(z))
+        height = field.height(field.frame.onto(z))
+        return height + field.unit if log else field.value(height)
 
     return map_plainly((at, jax.grad(at), jax.hessian(at))[k], z)

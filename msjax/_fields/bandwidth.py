@@ -4,16 +4,13 @@ from typing import get_args
 
 from jaxtyping import Float
 
-from .._arrays.entry import entry
 from .._arrays.loops import search
 from .._arrays.namespace import Array, constant, namespace
 from .._arrays.precise import about_middle
-from .._inputs.arguments import as_choice, as_response, as_sample, as_weights
-from .._inputs.checks import check_aligned
-from .._inputs.types import Data, Rule
+from .._inputs.types import Rule
 from .fine_bandwidth import fine_bandwidth
 from .leave_one_out import best_factors
-from .ranges import Ranges, ranges, tamed
+from .ranges import Ranges, tamed
 
 RULES = get_args(Rule.__value__)
 
@@ -52,47 +49,3 @@ def by_rule(
     variances = xp.stack([variance(j) for j in range(data.shape[1])]) / xp.maximum(1 - 1 / n, 1e-12)
     # Any positive bandwidth gives a constant column the same labels.
     return xp.where(varies, factor * width * xp.sqrt(xp.where(varies, variances, 1)), 1)
-
-
-@entry()
-def select_bandwidth(
-    data: Data, rule: Rule = "gradient", *, y: Data | None = None, weights: Data | None = None
-) -> Float[Array, " d"]:
-    """One bandwidth for each column, in that column's units.
-
-    Args:
-        data: a sample of shape (n, d).
-        rule: `"gradient"` is the normal reference for the density's gradient,
-            (4 / (d + 4))^(1/(d+6)) n^(-1/(d+6)) σ, where σ is the standard deviation after
-            clipping the ⌈n/100⌉ most extreme values at each end (the plain one if that
-            gives 0). `"scott"` and `"silverman"` are SciPy's rules, column by column.
-            d counts only the columns that vary; a constant one gets a bandwidth of 1.
-            `"cv"` minimises the leave-one-out loss, leaving out all copies of a row
-            together, and stays above the spacing of a column's tied values. Past 4,096
-            rows it uses that many, and scales by n^(-1/(d+4)). It carries no derivatives.
-            `"neighbours"` is the fine bandwidth of the default clustering. It scales each
-            column by its spread within neighbourhoods, chooses one factor by the leave-one-out
-            likelihood, and stays wide enough that rounding and piles make no modes.
-        y: responses. With them, `"cv"` minimises the squared error of kernel regression;
-            without them, it maximises the likelihood. Other rules do not use them.
-        weights: one for each row. n is then the effective sample size, (Σw)² / Σw².
-
-    Returns:
-        The kernel's standard deviation in each column.
-
-    Raises:
-        ValueError: if the rule is unknown, a value is not finite, or the arguments differ in their
-            rows.
-
-    Example:
-        >>> import msjax
-        >>> msjax.select_bandwidth([4, 5, 9, 9, 9, 9, 9]).round(2)
-        array([1.43])
-    """
-    as_choice(rule, "rule", RULES)
-    check_aligned(data=data, y=y, weights=weights)
-    values = as_sample(data).values
-    weights = as_weights(weights, len(values))
-    y = None if y is None else as_response(y, len(values))
-    values = about_middle(values, weights)[1]
-    return by_rule(rule, values, weights, ranges(values, weights), y)

@@ -38,8 +38,7 @@ class WeightedTerms(AbstractField):
         first, columns = terms[0], _common_columns(terms)
         placings = [(term.unit, term.frame, term.corners) for term in terms]
         xp = namespace(*coefficients, *jax.tree.leaves(placings))
-        basis = first.frame.displacement(xp.eye(first.frame.rank))
-        maps = xp.stack([matmul(basis, term.frame.jacobian) for term in terms])
+        maps = xp.stack([first.frame.into(term.frame)[0] for term in terms])
         # One unit of the frame must not be longer than any term's.
         shrink = constant(xp.linalg.norm(constant(maps), 2, axis=(1, 2)).max())
         factors, units = xp.asarray(coefficients, float), xp.stack([term.unit for term in terms])
@@ -51,7 +50,7 @@ class WeightedTerms(AbstractField):
         frame = replace(first.frame, scale=first.frame.scale / shrink)
         corners = reduce(_around, [term.corners for term in terms])
         baseline = sum(c * term.baseline for c, term in zip(coefficients, terms, strict=True))
-        shifts = xp.stack([term.frame.from_data(frame.origin) for term in terms])
+        shifts = xp.stack([frame.into(term.frame)[1] for term in terms])
         each = tuple(terms), factors * xp.exp(units - unit), maps / shrink, shifts
         decays = all(term.decays for term in terms)
         return cls(frame, corners, unit, baseline, columns, *each, sign, decays)
@@ -63,6 +62,15 @@ class WeightedTerms(AbstractField):
     def _tuned(self, evaluations: float, accuracy: Accuracy, exact: bool) -> Self:
         terms = tuple(term._tuned(evaluations, accuracy, exact) for term in self.terms)
         return replace(self, terms=terms)
+
+    def facing(self, direction: Scalar) -> Self:
+        signs = namespace(self.coefficients).sign(self.coefficients)
+        terms = tuple(term.facing(direction * signs[k]) for k, term in enumerate(self.terms))
+        return replace(self, terms=terms)
+
+    @property
+    def detail(self) -> int:
+        return max(term.detail for term in self.terms)
 
     def height(self, z: Float[Array, " d"]) -> Float[Array, ""]:
         heights = [term.height(self._within(k, z)) for k, term in enumerate(self.terms)]
@@ -120,6 +128,8 @@ def _common_columns(terms: list[AbstractField]) -> Columns:
             f"Fields with the columns {given} cannot be combined. "
             "Give both the same columns, in the same order."
         )
+    if not all(terms[0].frame.is_like(term.frame) for term in terms[1:]):
+        raise ValueError("Fields on different domains cannot be combined. Give both the same one.")
     if len(terms) > 1 and any(term.frame.axes is not None for term in terms):
         raise ValueError(f"A field cannot be added to another if {ON_AXES}")
     return next(iter(names), None)

@@ -22,9 +22,11 @@ from .._sums.gaussian_sum import Accuracy
 from .._sums.moments import LogSum
 from .._sums.sources import Kernels
 from .abstract import Jet
+from .domains import Support
 from .frame import Frame
 from .placing import Placing, placing
 from .smoother import Smoother, rounding
+from .walls import folded
 
 TRACE = 1e-4  # Of a row's weight. The error that it adds to a share is a thousandth of that.
 
@@ -41,8 +43,18 @@ class Density(Smoother):
 
     @classmethod
     def of(cls, placed: Placing, method: Method = "auto", mesh: Mesh | None = None) -> Self:
-        p = super().of(placed, method, mesh)
-        return replace(p, unit=_unit(namespace(p.weights).log(p.weights.sum()), p.frame))
+        return super().of(placed, method, mesh)._normalised()
+
+    def _normalised(self) -> Self:
+        xp, logs = namespace(self.weights, self.frame.scale), self._log_integrals()
+        top = constant(logs.max())
+        return replace(self, unit=-top - xp.log((self.weights * xp.exp(logs - top)).sum()))
+
+    def _log_integrals(self) -> Array:
+        """Of each row's kernel, over the data's units."""
+        precisions, log_heights = self.kernels or (np.ones(1), 0)
+        log_widths = -namespace(precisions).log(precisions) / 2
+        return log_heights + self.frame.log_mass(log_widths) + self.frame.log_volume
 
     @property
     @entry()
@@ -61,18 +73,24 @@ class Density(Smoother):
         return unsort(self._masses(), self.order)
 
     def _masses(self) -> Float[Array, " n"]:
-        xp, rank = namespace(self.weights), self.frame.rank
-        logs = self.unit - _unit(0, self.frame)
-        if self.kernels is not None:
-            logs = logs + self.kernels.log_heights - rank / 2 * xp.log(self.kernels.precisions)
-        return self.weights * xp.exp(logs)
+        return self.weights * namespace(self.weights, self.unit).exp(
+            self.unit + self._log_integrals()
+        )
 
     def height(self, z: Float[Array, " d"]) -> Float[Array, ""]:
-        top, terms = self.sources.terms(z)
+        top, terms = self.frame.mirrored(self.sources)[0].terms(z)
         return top + jnp.log(terms.sum())
 
     def jet(self, z: Float[Array, "m d"], mask: Bool[Array, " m"], derivatives: int = 2) -> Jet:
-        return density_jet(z, self.sum(z, mask, derivatives))
+        return density_jet(self.frame, z, self.sum(z, mask, derivatives))
+
+    def own_points(self, most: int) -> Float[Array, "m d"]:
+        n = len(self.order)
+        return (
+            unsort(self.points, self.order)
+            if n <= most
+            else self.points[np.arange(most) * n // most]
+        )
 
     def heights_at(self, z: Float[Array, "m d"]) -> Float[Array, " m"]:
         """The height at points of the frame, with no derivative."""
@@ -103,30 +121,35 @@ class Density(Smoother):
         """(Σ w K)² / Σ w K² at points whose heights are known: the rows that make up each."""
         kernels = self.kernels and self.kernels._replace(log_heights=2 * self.kernels.log_heights)
         squared = replace(self, kernels=kernels).narrowed(0.5**0.5)
-        squares = squared.jet(z / 0.5**0.5, mask).log_scale  # By the program that polished them.
-        return namespace(z).exp(namespace(z).where(mask, 2 * heights - squares, 0))
+        xp, frame = namespace(z), self.frame
+        jet = squared.jet(z / 0.5**0.5, mask)  # By the program that polished them.
+        rows = xp.exp(xp.where(mask, 2 * heights - jet.log_scale, 0))
+        if frame.walls is None:
+            return rows
+        # A row and its image vary together.
+        gaps = (z[:, None, : self.dimension] - frame.wall_places).T / (
+            1 if jet.width is None else jet.width
+        )
+        return rows / (1 + xp.exp(-(gaps.T**2)) * frame.walls.present).prod((1, 2))
 
     def narrowed(self, factor: Scalar) -> "Density":
         """With every kernel's width multiplied by `factor`."""
-        unit = self.unit - self.frame.rank * namespace(factor).log(factor)
         bandwidth = self.bandwidth * factor**self.bandwidth.ndim
-        return replace(self, bandwidth=bandwidth, unit=unit)._in_units_of(factor)
+        return replace(self, bandwidth=bandwidth)._in_units_of(factor)
 
     def _in_units_of(self, width: Scalar) -> "Density":
         frame = replace(self.frame, scale=self.frame.scale * width)
-        return replace(self, frame=frame, points=self.points / width).reweighted(self.weights)
+        moved = replace(self, frame=frame, points=self.points / width)
+        return moved.reweighted(self.weights)._normalised()
 
     def widened(self, widths: Float[Array, " n"], power: Scalar, factors: Scalar = 1) -> "Density":
         """With each row's kernel so many times as wide, and `factors` / widths^`power` as high."""
-        xp, d = namespace(widths, self.points, power), self.frame.rank
+        xp = namespace(widths, self.points, power)
         used = self.weights * factors > 0
         least = constant(xp.where(used, widths, np.inf).min())
         logs = xp.log(xp.where(used, widths / least, 1))
         heights = xp.where(factors > 0, xp.log(xp.where(used, factors, 1)) - power * logs, -np.inf)
-        top = constant((heights + d * logs).max())
-        mass = top + xp.log((self.weights * xp.exp(heights + d * logs - top)).sum())
-        wide = replace(self, kernels=Kernels(xp.exp(-2 * logs), heights))._in_units_of(least)
-        return replace(wide, unit=_unit(mass, wide.frame))
+        return replace(self, kernels=Kernels(xp.exp(-2 * logs), heights))._in_units_of(least)
 
     def log_density(self, points: Data) -> Float[Array, " m"]:
         """log p at each point. It stays finite however far the point is from the data.
@@ -173,10 +196,10 @@ class Density(Smoother):
         coarse, fine = xp.asarray(jax.random.uniform(pick, (2, n)), float)
         total = xp.cumsum(xp.asarray(self._masses()))
         rows = xp.searchsorted(total, (coarse + fine * epsilon()) * total[-1], side="right")
-        noise = xp.asarray(jax.random.normal(jitter, (n, self.frame.rank)))
-        if self.kernels is not None:
-            noise = noise * take(xp.asarray(self.kernels.precisions), rows)[:, None] ** -0.5
-        return self.frame.to_data(take(xp.asarray(self.points), rows) + noise)
+        frame, precisions = self.frame, self.kernels.precisions if self.kernels else np.ones(1)
+        centres, precisions = take((xp.asarray(self.points), xp.asarray(precisions)), rows)
+        z = frame.scattered(jitter, centres, precisions[:, None] ** -0.5)
+        return frame.to_data(folded(frame.walls, frame.wall_places, z) if frame.walls else z)
 
 
 @entry()
@@ -186,6 +209,7 @@ def kde(
     *,
     weights: Data | None = None,
     adaptive: Scalar = 0.0,
+    domain: Support = None,
     method: Method = "auto",
     mesh: Mesh | None = None,
 ) -> Density:
@@ -201,6 +225,7 @@ def kde(
         adaptive: from 0 to 1. A row's bandwidth is multiplied by (p / g) to the power
             −`adaptive`, where p is the estimate with one bandwidth at that row, and g its
             geometric mean over the rows. ½ is the rule of Abramson (1982).
+        domain: where the data can lie, as a `Box` or a `Sphere`; by default anywhere.
         method: `"auto"` may skip distant rows or use a grid, and keeps the log density
             within 1e-3. `"exact"` sums every pair.
         mesh: devices to share the sums, along axes named `"queries"` and `"sample"`.
@@ -210,8 +235,8 @@ def kde(
 
     Raises:
         TypeError: if `data` is not numeric.
-        ValueError: if a value is not finite, a weight is negative, or the bandwidth is not
-            positive.
+        ValueError: if a value is not finite, a weight is negative, the bandwidth is not
+            positive, or a row lies outside the domain.
 
     Example:
         >>> import msjax
@@ -224,7 +249,7 @@ def kde(
     power = require(power, power <= 1, "adaptive", "is too high", "Pass a power from 0 to 1.")
     sample = as_sample(data)
     shares = as_weights(weights, len(sample.values))
-    pilot = Density.of(placing(sample, shares, bandwidth), method, mesh)
+    pilot = Density.of(placing(sample, shares, bandwidth, domain), method, mesh)
     if namespace(power) is np and power == 0:
         return pilot
     pilot, power = for_call((pilot, power))
@@ -234,18 +259,15 @@ def kde(
     return pilot.widened(widths, pilot.dimension)
 
 
-def density_of(sample: Sample, bandwidth: Bandwidth) -> Density:
-    return Density.of(placing(sample, np.ones(len(sample.values)), bandwidth))
+def density_of(sample: Sample, bandwidth: Bandwidth, domain: Support) -> Density:
+    return Density.of(placing(sample, np.ones(len(sample.values)), bandwidth, domain))
 
 
-def density_jet(z: Float[Array, "m d"], total: LogSum) -> Jet:
+def density_jet(frame: Frame, z: Float[Array, "m d"], total: LogSum) -> Jet:
     xp, value = namespace(z), total.value.astype(z.dtype)
     width = None if total.precision is None else xp.maximum(total.precision, 1e-30) ** -0.5
     # The mean-shift step, whose length is the slope, passes no data.
     unit = 1 if width is None else width
-    reach = unit * xp.maximum(1, unit * total.slope / 2)
-    return Jet(value, xp.ones_like(value), *total[1:3], *rounding(z, total), reach, width)
-
-
-def _unit(log_mass: Scalar, frame: Frame) -> Float[Array, ""]:
-    return -log_mass - frame.log_volume - frame.rank / 2 * np.log(2 * np.pi)
+    along = LogSum(total.value, *frame.restricted(z, *total[1:3]))
+    reach = xp.minimum(unit * xp.maximum(1, unit * along.slope / 2), frame.longest_step)
+    return Jet(value, xp.ones_like(value), *along[1:3], *rounding(z, total), reach, width)

@@ -91,9 +91,12 @@ class Field(AbstractField):
         x, single = as_queries(points, self.dimension, self.columns)
         check_memory(4 * len(x) * self.dimension**k, "The result", "Pass fewer points at once.")
         self = for_call(self, x)
-        result = self.derivative(self.frame.admit(x, "points", self.columns), k, log)
-        for _ in range(k):
-            result = matmul(result, self.frame.jacobian.T).swapaxes(1, -1)
+        z = self.frame.admit(x, "points", self.columns)
+        result, jacobian = self.facing(0).derivative(z, k, log), self.frame.jacobian(z)
+        if k == 1:
+            result = matmul(jacobian, result[..., None])[..., 0]
+        elif k == 2:
+            result = matmul(matmul(jacobian, result), jacobian.mT)
         return result[0] if single else result
 
     def __add__(self, other: "Field") -> "Field":

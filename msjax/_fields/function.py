@@ -9,17 +9,19 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Bool, Float
 
+from .._arrays.algebra import matmul
 from .._arrays.batches import map_rows
 from .._arrays.devices import tuning
 from .._arrays.entry import entry
 from .._arrays.namespace import Array, Scalar, constant, epsilon, float_type, is_traced, namespace
-from .._arrays.precise import precise
+from .._arrays.precise import Precise, precise
 from .._arrays.pytree import Pytree, static
-from .._inputs.arguments import as_bounds, as_lengths
+from .._inputs.arguments import Sample, as_bounds, as_lengths
 from .._inputs.checks import check_dimension, require
 from .._inputs.types import Bounds, Data
 from .._sums.moments import NOT_ASKED
 from .abstract import Jet
+from .domains import Box, Sphere, Support, chart_of, limits_of
 from .field import Field
 from .frame import Frame
 
@@ -46,29 +48,41 @@ class _Call(Pytree):
 class Function(Field):
     """A user's function of one point."""
 
-    call: _Call
+    call: Callable[[Array], Array]  # A pytree.
     reach: Scalar
 
+    def _argument(self, x: Array) -> Array:
+        """What `call` is given for a point, before that is rounded."""
+        return x
+
     def height(self, z: Float[Array, " d"]) -> Float[Array, ""]:
-        return self.call(self.frame.to_data(z))
+        return self.call(self._argument(self.frame.to_data(z)))
 
     def jet(self, z: Float[Array, "m d"], mask: Bool[Array, " m"], derivatives: int = 2) -> Jet:
-        xp = namespace(z)
-        x, scale = self.frame.to_data(z), self.frame.scale
-        shared, tile = (self.call, scale), tuning().rows
-        parts = map_rows(_differentiated, shared, (x,), mask, tile, (derivatives,), seconds=2e-6)
-        value, gradient, hessian, *_ = *(a.astype(z.dtype) for a in parts), NOT_ASKED, NOT_ASKED
+        xp, scale = namespace(z), self.frame.scale
+        # Beside a pole, a value needs the derivatives too.
+        wanted = derivatives if self.frame.rank == self.frame.freedom else 2
+
+        def at(x: Array) -> list[Array]:
+            given = (self.call, scale), (self._argument(x),), mask, tuning().rows, (wanted,)
+            return [a.astype(z.dtype) for a in map_rows(_differentiated, *given, seconds=2e-6)]
+
+        parts = self.frame.lifted(z, at)[: derivatives + 1]
+        value, gradient, hessian, *_ = *parts, NOT_ASKED, NOT_ASKED
         zero = xp.zeros_like(value)
         floor = np.finfo(float_type()).tiny / epsilon()  # Below it, terms have underflowed.
         error = zero + floor
         if derivatives > 1:  # The function sees each point rounded.
-            error = error + epsilon() * (abs(hessian) * abs(x / scale)[:, None]).sum(2).max(1)
+            blur = abs(self._argument(self.frame.to_data(z)) / scale)[:, None]
+            blur = matmul(blur, abs(self.frame.tangents(z)))
+            error = error + epsilon() * (abs(hessian) * blur).sum(2).max(1)
         rounding = 4 * epsilon() * abs(value) + 100 * floor
-        return Jet(zero, value, gradient, hessian, rounding, error, zero + self.reach)
+        reach = zero + xp.minimum(self.reach, self.frame.longest_step)
+        return Jet(zero, value, gradient, hessian, rounding, error, reach)
 
 
 def _differentiated(
-    derivatives: int, shared: tuple[_Call, Array], x: Float[Array, "d m"]
+    derivatives: int, shared: tuple[Callable[[Array], Array], Array], x: Float[Array, "d m"]
 ) -> list[Array]:
     call, scale = shared
 
@@ -84,7 +98,11 @@ def _differentiated(
 
 @entry()
 def field(
-    fn: Callable[..., Scalar], *args: object, bounds: Bounds, scale: Data | None = None
+    fn: Callable[..., Scalar],
+    *args: object,
+    bounds: Bounds | None = None,
+    scale: Data | None = None,
+    domain: Support = None,
 ) -> Field:
     """A field from any twice differentiable JAX function.
 
@@ -92,9 +110,11 @@ def field(
         fn: `fn(point, *args)` takes one point of shape (d,) and returns a scalar.
         *args: passed on to `fn`. New arrays or floats here compile nothing.
         bounds: `(lower, upper)`. The corners' length gives d; two numbers mean d = 1.
+            By default they are the domain's.
         scale: the length below which `fn` has no features, as a number or one for each column.
             Flows measure each column in it. By default it is a twentieth of the box's shortest
             side, but at least 1/320 of the column's own, so that units may differ.
+        domain: a `Box` or a `Sphere`, on which `fn` must be smooth, also across any seam.
 
     Returns:
         The field, whose gradients and Hessians come from autodiff.
@@ -111,7 +131,7 @@ def field(
     """
     if not callable(fn):
         raise TypeError(f"`fn` is a {type(fn).__name__}. Pass a function of one point.")
-    lower, upper = as_bounds(bounds, None)
+    lower, upper = as_bounds(_whole(domain) if bounds is None else bounds, None)
     d, xp = len(lower), namespace(lower, upper)
     check_dimension(d, "bounds")
     sides = constant(upper - lower)
@@ -129,8 +149,25 @@ def field(
     lower = require(lower, resolved, "bounds", problem, remedy, axis="column")
 
     corners, zero = precise(xp.stack([lower, upper])), np.float64(0)
-    frame = Frame(precise(middle), scales)
+    frame, whole = framed(domain, middle, scales, corners)
+    corners = whole if bounds is None else corners
     return Function(frame, corners, zero, zero, None, _as_call(fn, args, d), reach)
+
+
+def _whole(domain: Support) -> Bounds:
+    if isinstance(domain, Sphere):
+        return [-180, -90], [180, 90]
+    if isinstance(domain, Box) and np.isfinite(ends := limits_of(domain, None, None)[0]).all():
+        return ends
+    raise ValueError("`bounds` is missing. Pass (lower, upper), or a `domain` with finite ends.")
+
+
+def framed(
+    domain: Support, middle: Array, scales: Array, corners: Precise
+) -> tuple[Frame, Precise]:
+    """A function's frame, and the box of its domain."""
+    chart = chart_of(domain, Sample(middle[None], None, {}), np.ones(1))
+    return chart.framed(Frame(precise(middle), scales), corners)
 
 
 def _as_call(fn: Callable[..., Scalar], args: tuple[object, ...], d: int) -> _Call:

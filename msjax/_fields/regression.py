@@ -16,6 +16,7 @@ from .._inputs.checks import check_aligned
 from .._inputs.types import Bandwidth, Data, Method
 from .._sums.moments import LogSum
 from .abstract import Jet
+from .domains import Support
 from .placing import placing
 from .smoother import Smoother, rounding
 
@@ -43,8 +44,9 @@ class KernelRegression(Smoother):
             # Far out the exponents are rough, but that only shows where responses compete.
             least = xp.minimum(value_error, (1 + abs(value)) * NEAR * epsilon())
             value_error = xp.maximum(least, value_error * xp.minimum(length(gradient), 1))
-        reach = xp.ones_like(value)
-        return Jet(0 * value, value, gradient, hessian, value_error, gradient_error, reach)
+        reach = xp.minimum(xp.ones_like(value), self.frame.longest_step)
+        along = self.frame.restricted(z, gradient, hessian)
+        return Jet(0 * value, value, *along, value_error, gradient_error, reach)
 
     def refitted(self, x: Float[Array, "n d"], kept: Bool[Array, " n"]) -> Self:
         if self.points.shape != x.shape or not np.allclose(
@@ -61,6 +63,7 @@ def kernel_regression(
     bandwidth: Bandwidth = None,
     *,
     weights: Data | None = None,
+    domain: Support = None,
     method: Method = "auto",
     mesh: Mesh | None = None,
 ) -> KernelRegression:
@@ -74,6 +77,7 @@ def kernel_regression(
         y: one response for each row.
         bandwidth: as in `kde`, but None means `"cv"`.
         weights: one for each row. Only their ratios matter.
+        domain: as in `kde`. A wall confines the flow, and reflects nothing.
         method: `"auto"` may skip distant rows or use a grid, and errs by less than 1e-3 of
             the spread of the responses nearby. `"exact"` sums every pair.
         mesh: as in `kde`.
@@ -101,5 +105,5 @@ def kernel_regression(
     size = constant((weights * abs(y - baseline)).sum() / weights.sum())
     size = xp.where(size > 0, size, 1)
     scaled = (y - baseline) / size
-    f = KernelRegression.of(placing(sample, weights, bandwidth, scaled), method, mesh)
+    f = KernelRegression.of(placing(sample, weights, bandwidth, domain, scaled), method, mesh)
     return replace(f, unit=xp.log(size), baseline=origin.whole + baseline)

@@ -48,13 +48,13 @@ class Smoother(Field):
         points = xp.asarray(each[0]) if len(each) == 1 else xp.concatenate(each)
         order = spatial_order(constant(points))
         sources = take(Sources(points, xp.asarray(weights), y), order)
-        total = _sum(sources, is_exact(method), mesh and checked_mesh(mesh))
+        total = _sum(frame.mirrored(sources)[0], is_exact(method), mesh and checked_mesh(mesh))
         rows = None if frame.axes is None else values.copy()
         return cls(frame, corners, zero, zero, columns, h, *sources, order, rows, total)
 
     @property
     def sources(self) -> Sources:
-        """The one place where the user's rows become the Gaussians that are summed."""
+        """The Gaussian on each row. The frame adds their images in any walls."""
         return Sources(self.points, self.weights, self.responses, self.kernels)
 
     @property
@@ -71,7 +71,7 @@ class Smoother(Field):
 
     def bulk(self) -> Precise:
         """Without a few wild rows, which would leave no point of the box among the others."""
-        if self.frame.axes is not None:
+        if self.frame.rank != self.dimension or self.frame.walls:
             return self.corners
         xp, u = namespace(self.points), self.frame.skew(self.points)
         wild = wild_rows(u, self.weights)
@@ -85,8 +85,8 @@ class Smoother(Field):
 
     def reweighted(self, weights: Float[Array, " n"]) -> Self:
         """With other weights, in the order of `points`. A density is not normalised again."""
-        total = _sum(self.sources._replace(weights=weights), self.exact, self.sum.tiles.mesh)
-        return replace(self, weights=weights, sum=total)
+        sources = self.frame.mirrored(self.sources._replace(weights=weights))[0]
+        return replace(self, weights=weights, sum=_sum(sources, self.exact, self.sum.tiles.mesh))
 
     def __repr__(self) -> str:
         n = self.points.shape[-2]

@@ -7,14 +7,14 @@ from jaxtyping import Bool, Float
 
 from .._arrays.algebra import matmul
 from .._arrays.keys import even_points
-from .._arrays.namespace import Array, epsilon, namespace
+from .._arrays.namespace import Array, Count, epsilon, namespace
 from .._arrays.precise import Precise
 from .._arrays.pytree import Pytree
 from .._fields.frame import Frame
 
 
 class Domain(Pytree):
-    """A box. Points are in the frame, and its corners are measured along the frame's normals."""
+    """A box on the frame's surface. Its corners are measured along the frame's normals."""
 
     frame: Frame
     lower: Float[Array, " d"]
@@ -25,26 +25,26 @@ class Domain(Pytree):
         return self.clip(z + step)
 
     def chord(self, a: Float[Array, "*m d"], b: Float[Array, "*m d"]) -> Float[Array, "*m d"]:
-        """The shortest step from a to b. Its length is their distance."""
+        """The straight step from a to b."""
         return b - a
 
     def middle(self, a: Float[Array, "*m d"], b: Float[Array, "*m d"]) -> Float[Array, "*m d"]:
-        return (a + b) / 2
+        return self.frame.between(a, b, 0.5)
 
     def clip(self, z: Float[Array, "*m d"]) -> Float[Array, "*m d"]:
-        xp, u = namespace(z, self.lower, self.upper), self.frame.skew(z)
+        xp, u = namespace(z, self.lower, self.upper), self.frame.skew(self.frame.onto(z))
         inside = xp.minimum(xp.maximum(u, self.lower), self.upper)
         return inside if self.frame.normals is None else z + self.frame.unskew(inside - u)
 
     def enter(self, x: Float[Array, "m d"] | Precise) -> Float[Array, "m d"]:
         """Points in the data's units, moved onto the box and into the frame."""
         u = self.frame.resolved(self.frame.along_normals(x), x, "points")
+        u = self.frame.inside(u, x, "points", None)
         return self.frame.unskew(namespace(u, self.lower).clip(u, self.lower, self.upper))
 
     def fill(self, n: int) -> Float[Array, "n d"]:
         """n points spread evenly over it."""
-        share = even_points(n, self.frame.rank)
-        return self.frame.unskew(self.lower * (1 - share) + self.upper * share)
+        return self.frame.fill(even_points(n, self.frame.freedom), self.lower, self.upper)
 
     @property
     def open_columns(self) -> Bool[Array, " d"]:
@@ -54,15 +54,18 @@ class Domain(Pytree):
     @property
     def corners(self) -> Float[Array, "2 d"]:
         """In the data's units, unless the frame has axes."""
-        ends = namespace(self.lower).stack([self.lower, self.upper])
-        return self.frame.origin.whole + self.frame.scale * ends
+        return self.frame.corners(namespace(self.lower).stack([self.lower, self.upper]))
 
     @property
     def volume(self) -> Float[Array, ""]:
         """In the data's units, and in the open columns."""
-        units = self.frame.scale if self.frame.axes is None else self.frame.length
-        xp, widths = namespace(self.lower, units), (self.upper - self.lower) * units
-        return xp.where(self.open_columns, widths, 1).prod()
+        sides = self.frame.sides(self.lower, self.upper)
+        return namespace(sides).where(sides > 0, sides, 1).prod()
+
+    @property
+    def dimension(self) -> Count:
+        """The directions in which a flow can move."""
+        return self.open_columns.sum() - self.frame.rank + self.frame.freedom
 
     def within(self, z: Float[Array, "m d"]) -> Bool[Array, "m d"]:
         """The columns in which each point lies strictly between the walls."""
@@ -81,12 +84,13 @@ class Domain(Pytree):
         """Whether each point is on a face. A constant column, which all touch, does not count."""
         return (self.touching(z) & self.open_columns).any(1)
 
-    def along(self, faces: Bool[Array, "m d"]) -> Float[Array, "m d d"]:
-        """The projector onto the directions that run along all of these faces."""
+    def along(self, z: Float[Array, "m d"], faces: Bool[Array, "m d"]) -> Float[Array, "m d d"]:
+        """The projector onto the directions that run along the surface and all of these faces."""
         xp, normals = namespace(faces), self.frame.normals
         identity = xp.eye(faces.shape[1])
         if normals is None:
-            return identity * ~faces[:, None]
+            tangents = self.frame.tangents(z)
+            return matmul(tangents.mT, tangents) * ~faces[:, None]
         rows = normals * faces[..., None]
         gram = matmul(rows, rows.swapaxes(1, 2)) + identity * ~faces[:, None]
         return identity - matmul(rows.swapaxes(1, 2), xp.linalg.solve(gram, rows))

@@ -79,7 +79,9 @@ def _is_flat(land: Landscape, ends: Extrema, others: Array, mask: Array) -> Bool
     def probe(state: tuple[Array, Array]) -> tuple[Array, Array]:
         done, flat = state
         along, going = xp.minimum(done + share, 1), flat & (done < 1)
-        height, error = land.heights(ends.points + along[:, None] * chord, going)
+        height, error = land.heights(
+            land.field.frame.between(ends.points, others, along[:, None]), going
+        )
         return along, flat & (~going | (abs(height - ends.heights) <= error + ends.errors))
 
     return loop(lambda state: (state[1] & (state[0] < 1)).any(), probe, (0 * share, mask))[1]

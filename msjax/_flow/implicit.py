@@ -47,12 +47,17 @@ def _stepped(land: Landscape, moved: Landscape, points: Array) -> tuple[Array, A
         columns = gradient[:, None], jnp.zeros(1), at_lower[:, None], at_upper[:, None]
         pressed = pressed_faces(normals, *columns)[0][:, 0]
 
+        # Across a curved surface, a spring holds the point.
+        curved = land.field.frame.rank > land.field.frame.freedom
+        stiffness = abs(jax.hessian(_height)(*constant((z, land)))).max() if curved else 0
+
         def residual(z: Array, land: Landscape) -> Array:
             """The gradient along the free directions, and the distance from the holding faces."""
             normals, (below, above) = land.field.frame.normals, land.domain.to_walls(z)
             gradient = jax.grad(_height)(z, land)
             if normals is not None:  # Entry j is along every face but those of column j.
                 gradient = matmul(jnp.linalg.inv(normals).T, gradient)
+            gradient = gradient + stiffness * (land.field.frame.onto(z) - z)
             return jnp.where(pressed, jnp.where(at_lower, below, -above), gradient)
 
         slope, change = jax.jacfwd(residual)(z, land), residual(z, moved) - residual(z, land)
@@ -65,4 +70,4 @@ def _stepped(land: Landscape, moved: Landscape, points: Array) -> tuple[Array, A
 
 
 def _height(z: Float[Array, " d"], land: Landscape) -> Float[Array, ""]:
-    return land.direction * land.field.height(z)
+    return land.direction * land.field.height(land.field.frame.onto(z))

@@ -62,7 +62,7 @@ class Landscape[F: Field](Pytree):
 
     def heights(self, z: Float[Array, "m d"], mask: Bool[Array, " m"]) -> tuple[Array, Array]:
         """The height at each point, and its rounding error."""
-        height, error = self.field.heights(self.field.jet(z, mask))
+        height, error = self.field.heights(self.field.jet(self.field.frame.onto(z), mask))
         return self.direction * height, error
 
     def value(self, height: Array) -> Array:
@@ -74,7 +74,10 @@ class Landscape[F: Field](Pytree):
         return self.direction * self.field.level(self.direction * height)
 
     def reversed(self) -> Self:
-        return replace(self, direction=-self.direction)
+        return self.facing(-self.direction)
+
+    def facing(self, direction: int) -> Self:
+        return replace(self, field=self.field.facing(direction), direction=direction)
 
 
 def landscape[F: Field](
@@ -85,8 +88,14 @@ def landscape[F: Field](
     if not isinstance(corners, Precise):
         corners = as_bounds(bounds, field.dimension, field.columns)
         corners = namespace(*corners).stack(corners)
+        corners = field.frame.inside(corners, corners, "bounds", field.columns)
         if field.frame.axes is not None:
             raise ValueError(f"A field takes no `bounds` if {ON_AXES}")
-    lower, upper = check_reach(field.frame.box(precise(corners)), "bounds", field.columns)
+    lower, upper = check_reach(
+        field.frame.box(precise(corners)),
+        "bounds",
+        None if field.frame.rank > field.dimension else field.columns,
+    )
     exact = field.exact and effort is Effort.AUTO
-    return Landscape(field, Domain(field.frame, lower, upper), 1, Effort.EXACT if exact else effort)
+    domain = Domain(field.frame, lower, upper)
+    return Landscape(field.facing(1), domain, 1, Effort.EXACT if exact else effort)

@@ -4,26 +4,31 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from .._arrays import progress
-from .._arrays.algebra import squared_norm
+from .._arrays.algebra import length, squared_norm
 from .._arrays.batches import map_rows
 from .._arrays.devices import tuning
+from .._arrays.keys import generic_directions
 from .._arrays.loops import changed, in_blocks, loop
 from .._arrays.namespace import Array, Scalar, compiled, epsilon, float_type, namespace
 from .._arrays.pytree import Pytree, static
 from .._fields.abstract import Jet
 from .goals import Goal
 from .landscape import Effort, Landscape
-from .step import ERROR_ALONG, Memory, Place, Settings, step
+from .step import ERROR_ALONG, Memory, Place, Settings, Step, step
 
 FIRST_RADIUS = 0.5  # Bandwidths. Within it, no field has had room to turn far.
 TIGHT_STEP_ERROR = 1e-4  # Where the path itself is wanted, and not only its end.
 DRAFT_TOLERANCE = 0.05  # A draft takes a flow to have arrived when so little is left of it.
 PATIENCE = 12  # Steps in which a flow must rise by more than rounding. If not, it is on a plateau.
 POWERS = 2  # Of the curvature, in a loose step in many columns. More change no label.
+
+
+VECTORS = "last", "expected", "across"  # Those of a flow's memory, which turn with the surface.
 
 
 class Flows(NamedTuple):
@@ -142,28 +147,43 @@ def _advance(
 ) -> tuple[Flows, Bool[Array, " m"]]:
     """Step once. Also says which points were on the flow."""
     xp, z, settings, powers = namespace(real), flows.position, rules.settings, rules.powers
-    height, error = land.field.heights(jet)
+    (height, error), frame = land.field.heights(jet), land.field.frame
     # A position that is itself rounded can come no nearer than that.
     tolerances = rules.tolerance + 2 * xp.finfo(z.dtype).eps * xp.sqrt(squared_norm(z))
     lengths = jet.reach, xp.ones_like(jet.reach) if jet.width is None else jet.width
     walls, d = land.domain.to_walls(z), z.shape[1]
-    here = Place(jet.gradient, jet.curvature, jet.gradient_error, *lengths, *walls, tolerances)
+    curvature = frame.held(jet.curvature, z, -land.direction)
+    here = Place(jet.gradient, curvature, jet.gradient_error, *lengths, *walls, tolerances)
     tile = tuning().rows >> min((d - 1) // 8, 3)  # So that a tile of Hessians stays in the cache.
     cost = 5e-7 + (d**2 * 1e-8 if powers else d**3 * 2.5e-9)
     new = map_rows(step, settings, (here, flows.memory), real, tile, (powers,), seconds=cost)
     sound = xp.isfinite(height + squared_norm(jet.gradient * 0) + squared_norm(new.move))
+    if xp is not np or not sound.all():
+        other = _retreat(land, flows, xp.isfinite(height), settings.climbs)
+        new = jax.tree.map(lambda a, b: xp.where(sound, a.T, b.T).T.astype(a.dtype), new, other)
     height, due = land.direction * height, (flows.steps % PATIENCE == 0) & new.accepted
     climbs = settings.climbs & (flows.steps >= land.course.creeps_after)
     stalled = due & climbs & (abs(height - flows.earlier) <= error)
+    position = land.domain.move(z, new.move)
+    carried = {name: frame.carried(getattr(new.memory, name), z, position) for name in VECTORS}
     moved = Flows(
-        land.domain.move(z, xp.where(sound[:, None], new.move, 0)),
-        height,
-        error,
-        xp.where(due, height, flows.earlier),
-        (new.arrived | stalled) & sound,
-        flows.steps + 1,
-        xp.where(sound, new.rising, -1),
-        new.memory,
-        flows.notes,
+        *(position, height, error, xp.where(due, height, flows.earlier), new.arrived | stalled),
+        *(flows.steps + 1, new.rising, new.memory._replace(**carried), flows.notes),
     )
     return moved, new.accepted
+
+
+def _retreat(land: Landscape, flows: Flows, finite: Array, climbs: bool) -> Step:
+    """Where the derivatives are not finite, the last step is taken back and tried shorter.
+
+    If the height is `finite` there, it is a cusp. A climb that has closed in on it has arrived,
+    and one that starts on it is nudged off.
+    """
+    xp, z, old = namespace(finite), flows.position, flows.memory
+    came, first = length(old.last), finite & (flows.steps == 0)
+    arrived = finite & climbs & ~first & (old.radius < resolution() ** 2) & ~land.domain.on_face(z)
+    nudge = resolution() ** 2 * generic_directions(z.shape[1], 1).T
+    move = xp.where(first[:, None], nudge, -old.last) * ~arrived[:, None]
+    radius = xp.where(first, old.radius, came / 4)
+    memory = old._replace(last=0 * old.last, rate=0 * old.rate, radius=radius)
+    return Step(move, memory, arrived, finite & False, 1 * (arrived | first | (came > 0)) - 1)

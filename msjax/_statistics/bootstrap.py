@@ -114,14 +114,14 @@ def bootstrap(
     band = np.quantile(errors.max(0).clip(0) - errors.min(0).clip(None, 0), 1 - alpha)
     tops, saddles = resamples.side.heights[:k], resamples.side.saddle_heights[:k]
     drops = np.where(np.arange(k) > 0, np.exp(tops / 2) - np.exp(saddles / 2), np.inf)
-    to_data, unit = density.frame.displacement(np.eye(len(modes.T))), density.unit / 2
+    to_data, unit = density.frame.basis(modes), density.unit / 2
     return Bootstrap(
         clustering=clustering,
         significant=drops > band,
         root_persistence=drops * np.exp(unit),
         threshold=band * np.exp(unit),
         label_confidence=unsort(confidence, density.order),
-        mode_covariances=matmul(matmul(to_data.T, covariances), to_data),
+        mode_covariances=matmul(matmul(to_data.mT, covariances), to_data),
         boundary_radius=radius * density.frame.length,
     )
 

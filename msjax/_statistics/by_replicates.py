@@ -114,12 +114,12 @@ class _Centred(NamedTuple):
 
 def _by_block(study: Study, a: Array) -> Array:
     starts = np.flatnonzero(np.diff(study.blocks, prepend=-1))
-    return np.add.reduceat(np.asarray(a), starts, axis=-2, dtype=float)
+    return np.add.reduceat(a, starts, axis=-2, dtype=float)
 
 
 def _centred(study: Study, found: _Statistics) -> _Centred:
     y, noise = (a.reshape(len(a), -1) for a in found)
-    known = np.isfinite(noise)
+    known = np.isfinite(np.asarray(noise))
     noise, count = np.where(known, noise, 0), known.sum(0)
 
     def about_means(w: Array) -> Array:

@@ -80,7 +80,7 @@ class CellFit(Result):
         heights = self._heights(x, labels)
         return heights[0] if single else heights
 
-    def _heights(self, x: Float[Array, "m d"], labels: Int[Array, " m"]) -> Float[Array, " m"]:
+    def _heights(self, x: Array | Precise, labels: Int[Array, " m"]) -> Float[Array, " m"]:
         level, centre, slopes = take((self.levels, self._centres, self.slopes), labels)
         height = level + ((x - centre) * slopes).sum(-1)
         return namespace(height).where(labels < 0, np.nan, height)

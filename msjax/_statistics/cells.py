@@ -7,7 +7,9 @@ from jaxtyping import Int
 
 from .._arrays.capacity import Capacity, count_of
 from .._arrays.namespace import Array, Count, for_call, namespace
+from .._fields.curved import Globe, Rings
 from .._fields.density import Density
+from .._fields.domains import Box, Sphere, Support
 from .._flow.flows import warn_unless
 from .._inputs.arguments import Sample, as_labels
 from .._inputs.checks import check_columns
@@ -30,6 +32,15 @@ def check_one_source(clustering: object, bandwidth: Bandwidth) -> None:
         raise ValueError(
             "Both `bandwidth` and `clustering` are given. Each decides the cells: pass one."
         )
+
+
+def domain_of(clustering: object) -> Support:
+    """The circles or the sphere that a clustering lies on, which distances must respect."""
+    frame = clustering.field.frame if isinstance(clustering, Clustering) else None
+    if isinstance(frame, Rings):
+        lower, upper = np.where(frame.wraps, frame.limits.whole, [[-np.inf], [np.inf]])
+        return Box(lower, upper, frame.periodic)
+    return Sphere() if isinstance(frame, Globe) else None
 
 
 def mode_cells(density: Density, capacity: Capacity) -> Cells:

@@ -11,6 +11,7 @@ from .._arrays.entry import entry
 from .._arrays.namespace import is_traced
 from .._arrays.rows import unsort
 from .._fields.density import density_of
+from .._fields.domains import Support
 from .._fields.ranges import tamed
 from .._inputs.arguments import as_alpha, as_count, as_key, as_sample
 from .._inputs.categories import as_categories, split_off
@@ -18,7 +19,7 @@ from .._inputs.checks import check_aligned
 from .._inputs.types import Bandwidth, Data
 from .by_replicates import by_replicates
 from .by_rows import by_rows
-from .cells import check_one_source, given_cells
+from .cells import check_one_source, domain_of, given_cells
 from .clustering import Clustering
 from .comparison import GroupComparison, comparison_of
 from .mode_clustering import mode_clustering
@@ -36,6 +37,7 @@ def compare_groups(
     replicates: Labels | None = None,
     clustering: Clustering | Data | None = None,
     bandwidth: Bandwidth = None,
+    domain: Support = None,
     n_permutations: int = 999,
     alpha: float = 0.05,
 ) -> GroupComparison:
@@ -56,6 +58,7 @@ def compare_groups(
             for none. It must not depend on the groups, or the p-values are too small. None means
             `mode_clustering(data, bandwidth)`.
         bandwidth: as in `mode_clustering`.
+        domain: as in `kde`.
         n_permutations: how many to draw. Replicates that can be dealt in fewer than 2,000 ways are
             not permuted: Bonferroni's correction stands in.
         alpha: the intervals have the confidence 1 − `alpha`.
@@ -99,8 +102,15 @@ def compare_groups(
         None if replicates is None else study_of(sorts, as_categories(replicates, n, "replicates"))
     )
     check_one_source(clustering, bandwidth)
-    clustering = mode_clustering(data, bandwidth) if clustering is None else clustering
-    cells = given_cells(density_of(sample, bandwidth), sample, clustering, Capacity())
+    clustering = (
+        mode_clustering(data, bandwidth, domain=domain) if clustering is None else clustering
+    )
+    cells = given_cells(
+        density_of(sample, bandwidth, domain or domain_of(clustering)),
+        sample,
+        clustering,
+        Capacity(),
+    )
     with progress.reporting("compare_groups"):
         if study:
             z = unsort(tamed(cells.density.points, np.ones(n)), cells.density.order)

@@ -4,9 +4,9 @@ from collections.abc import Hashable
 
 from jaxtyping import Float, Int
 
-from .._arrays.algebra import ratio
 from .._arrays.keys import scrambled
 from .._arrays.namespace import Array, Count, constant
+from .._arrays.precise import precise
 from .._arrays.pytree import static
 from .._arrays.rows import totals
 from .._inputs.arguments import Sample
@@ -94,7 +94,7 @@ def comparison_of(
     labels, k, names = cells.labels, cells.capacity, groups.names
     found = effects_of(groups.codes, len(names), labels, k, study, alpha)
     sizes, rows = totals(labels, 1, k), scrambled(len(labels))[:SHOWN]
-    centres = constant(ratio(totals(labels, sample.values, k), sizes[:, None]))
+    centres = constant(cells.density.frame.centres(precise(sample.values), labels, k))
     return GroupComparison(
         *(p.whole, names, cells.clustering, labels, sizes, p.cells, p.mass, p.shape),
         *(found.shares, found.effects, found.intervals, cells.size),

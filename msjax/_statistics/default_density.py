@@ -19,6 +19,7 @@ from .._arrays.neighbours import nearest_few, sites
 from .._arrays.order import first_of_run
 from .._arrays.rows import scatter, select, take, totals
 from .._fields.density import Density
+from .._fields.domains import Support
 from .._fields.fine_bandwidth import fine_bandwidth, leading_axes, most_centres
 from .._fields.placing import centred
 from .._fields.survey import MOST_ROWS, Texture, distinct_rows, lightest
@@ -38,13 +39,13 @@ DRAWN, KEPT, LEFT_OUT = 0, 1, -1  # The roles of rows. The search for neighbours
 
 
 def default_density(
-    sample: Sample, weights: Data | None, method: Method, mesh: Mesh | None
+    sample: Sample, weights: Data | None, domain: Support, method: Method, mesh: Mesh | None
 ) -> tuple[Density, Texture]:
     (n, d), shares = sample.values.shape, as_weights(weights, len(sample.values))
-    rows = centred(sample, shares)
+    rows = centred(sample, shares, domain)
     bandwidth, texture = fine_bandwidth(rows.values, shares, rows.spans)
-    axes = leading_axes((rows.values - rows.spans.median) / bandwidth, shares)
-    placed = rows.placed(as_lengths(bandwidth, d, "bandwidth"), axes)
+    axes = None if domain else leading_axes((rows.values - rows.spans.median) / bandwidth, shares)
+    placed = rows.placed(as_lengths(rows.tied(bandwidth), d, "bandwidth"), axes)
     density = Density.of(placed, method, mesh)
     if most_centres(n, d) >= n > MOST_ROWS:
         return density, texture  # Its kernels are well filled, and one width allows a grid.

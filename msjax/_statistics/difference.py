@@ -10,6 +10,7 @@ from .._arrays.entry import entry
 from .._arrays.namespace import Array, Scalar
 from .._arrays.rows import totals
 from .._fields.density import density_of
+from .._fields.domains import Support
 from .._fields.field import Field
 from .._flow.landscape import landscape
 from .._inputs.arguments import as_alpha, as_count, as_key, as_two_samples
@@ -78,6 +79,7 @@ def density_difference(
     *,
     key: PRNGKeyArray,
     alpha: Scalar = 0.05,
+    domain: Support = None,
     bounds: Bounds | None = None,
     persistence: Scalar = 0.005,
     points: Data | None = None,
@@ -95,6 +97,7 @@ def density_difference(
         bandwidth: as in `kde`. Both samples share it; a rule is applied to the pooled sample.
         key: a JAX random key.
         alpha: the level.
+        domain: as in `kde`.
         bounds: the box; by default that around both samples, as in `morse_smale`.
         persistence: as in `signature`.
         points: as in `signature`.
@@ -121,8 +124,8 @@ def density_difference(
     """
     alpha, sets, key = as_alpha(alpha), as_count(n_resamples, "n_resamples", 2), as_key(key)
     pooled, in_x = as_two_samples(x, y)
-    density = density_of(pooled, bandwidth)
-    p, q = (density_of(pooled.part(name), density.bandwidth) for name in "xy")
+    density = density_of(pooled, bandwidth, domain)
+    p, q = (density_of(pooled.part(name), density.bandwidth, domain) for name in "xy")
     limits: Any = dict(max_extrema=max_extrema, max_cells=max_cells)
     ms = morse_smale(p - q, points, bounds=bounds, persistence=persistence, **limits)
     signature, values = summarised(ms, points is None)

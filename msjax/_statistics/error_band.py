@@ -14,6 +14,7 @@ from .._arrays.tiling import tiled
 from .._fields.density import Density
 from .._flow.landscape import Landscape
 from .._sums.by_sets import WeightSets
+from .._sums.sources import Sources
 
 PROBES = 1536  # Places at which every resample's error is taken, before the largest is climbed.
 CLIMBS = 3  # An error is about a Gaussian bump, whose top one step nearly reaches.
@@ -43,9 +44,15 @@ def error_band(
     each, usual = (a.astype(float_type()) for a in (each, xp.stack([signs / sizes, scale / n])))
     caps = xp.stack([xp.asarray(np.inf), FEW_ROWS / sizes.min()])
 
+    sources, owners = land.field.frame.mirrored(land.field.sources)
+    if land.field.frame.walls:  # An image is drawn with its row.
+        counts, samples = (tiled(a.reshape(-1, a.shape[2])[owners]) for a in (counts, samples))
+        samples = samples & tiled(sources.weights > 0)[..., None]
+
     def widen(state: tuple[Array, Array]) -> tuple[Array, Array]:
         turn, band = state
-        errors = _largest_errors(land, WeightSets(counts, samples, each[turn], usual[turn]))
+        weights = WeightSets(counts, samples, each[turn], usual[turn])
+        errors = _largest_errors(land, sources, weights)
         return turn + 1, xp.maximum(band, xp.minimum(xp.quantile(errors, 1 - alpha), caps[turn]))
 
     def narrow(state: tuple[Array, Array]) -> Array:
@@ -54,9 +61,11 @@ def error_band(
     return loop(narrow, widen, (xp.zeros((), int), xp.zeros(())))[1] * xp.exp(land.field.unit) * n
 
 
-def _largest_errors(land: Landscape[Density], weights: WeightSets) -> Float[Array, " sets"]:
-    xp, sources = namespace(land.field.points), land.field.sources
-    probes = thinned(land.domain.clip(sources.points), PROBES)
+def _largest_errors(
+    land: Landscape[Density], sources: Sources, weights: WeightSets
+) -> Float[Array, " sets"]:
+    xp = namespace(land.field.points)
+    probes = thinned(land.domain.clip(land.field.points), PROBES)
     errors = abs(weights.everywhere(probes, sources))
 
     # An error is a smooth bump about a bandwidth wide, so the gradient of its log is a safe step.

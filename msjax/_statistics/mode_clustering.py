@@ -8,6 +8,7 @@ from .._arrays.entry import entry
 from .._arrays.loops import search
 from .._arrays.namespace import Scalar, for_call, is_traced
 from .._fields.density import kde
+from .._fields.domains import Support
 from .._flow.flows import warn_unless
 from .._inputs.arguments import as_capacity, as_cluster_count, as_sample
 from .._inputs.checks import check_aligned
@@ -25,6 +26,7 @@ def mode_clustering(
     *,
     n_clusters: ClusterCount | None = None,
     weights: Data | None = None,
+    domain: Support = None,
     persistence: Scalar | None = None,
     min_size: Scalar | None = None,
     max_modes: int | None = None,
@@ -45,6 +47,7 @@ def mode_clustering(
             `bandwidth`, `persistence` or `min_size` is given. Then the last two decide. The
             default density is narrowed if it has too few modes for the number.
         weights: one for each row. Only their ratios matter.
+        domain: as in `kde`.
         persistence: a mode that rises less than this fraction of the highest density
             above its saddle joins the neighbour across it.
         min_size: a lighter basin, in units of the mean positive weight, joins its
@@ -80,9 +83,10 @@ def mode_clustering(
     thresholds = as_thresholds(0 if persistence is None else persistence, min_size)
     by_tree = n_clusters is not None or (bandwidth is None and not given)
     if bandwidth is None:
-        density, texture = default_density(as_sample(data), weights, method, mesh)
+        density, texture = default_density(as_sample(data), weights, domain, method, mesh)
     else:
-        density, texture = kde(data, bandwidth, weights=weights, method=method, mesh=mesh), None
+        density = kde(data, bandwidth, weights=weights, domain=domain, method=method, mesh=mesh)
+        texture = None
     traced = is_traced(density, count, thresholds)
     if traced and max_modes is None and isinstance(n_clusters, int | np.integer):
         max_modes = int(n_clusters)

@@ -105,7 +105,14 @@ class MorseSmaleRegression(Result):
 @entry()
 def piecewise(ms: MorseSmale, fit: CellFit, points: Data, name: str) -> Float[Array, " m"]:
     x, _ = as_queries(points, ms.field.dimension, fit.columns, name)
-    return for_call(fit, x)._heights(x, ms.predict(x))
+    fit, labels = for_call(fit, x), ms.predict(x)
+    return fit._heights(ms.field.frame.near(precise(x), take(fit.centres, labels)), labels)
+
+
+def unwrapped(ms: MorseSmale, x: Precise, k: int) -> Precise:
+    """The points of a complex, so turned that no seam of a period runs through a cell's plane."""
+    frame = ms.field.frame
+    return frame.near(x, take(constant(frame.centres(x, ms.labels, k)), ms.labels))
 
 
 @entry()
@@ -193,7 +200,8 @@ def morse_smale_regression(
             persistence, ridge = search(_chosen, raw, *rows, persistence, ridge)
     ms = merged_complex(raw, points, Thresholds(persistence, 1.0), limits)
     warn_unless(ms.converged)
-    fit = fitted(points, responses, ms.labels, max(len(ms.cells), 1), weights, ridge, columns)
+    k = max(len(ms.cells), 1)
+    fit = fitted(unwrapped(ms, points, k), responses, ms.labels, k, weights, ridge, columns)
     fit = fit._padded(ms.count)
     return MorseSmaleRegression(ms, fit, persistence, ridge, responses.whole, name)
 

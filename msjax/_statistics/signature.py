@@ -18,7 +18,7 @@ from .._inputs.types import Bounds, Data, Method
 from .._summaries import Result, Table
 from .._topology.complex import MorseSmale, morse_smale
 from .cell_fit import CellFit, fitted
-from .regression import piecewise
+from .regression import piecewise, unwrapped
 
 MOVING_BOUNDARIES = (
     "The planes of a signature also change as the boundaries between its cells move, and msjax "
@@ -148,8 +148,8 @@ def summarised(ms: MorseSmale, integral: bool) -> tuple[Signature, Float[Array, 
     ms = for_call(ms)
     xp, land, f = namespace(ms.labels), ms._sides[0].basins.land, ms.field
     z, k = land.domain.enter(ms._points), max(len(ms.cells), 1)
-    values, weights = f.derivative(z, 0), xp.ones(len(z))
-    rows = f.frame.position(z), precise(values), ms.labels
+    values, weights = xp.nan_to_num(f.facing(0).derivative(z, 0)), xp.ones(len(z))
+    rows = unwrapped(ms, f.frame.position(z), k), precise(values), ms.labels
     fit = fitted(*rows, k, weights, 0.0, f.columns)
     nodes = f.frame.isometric(concatenate(*(side.positions for side in ms._sides)))
     real = xp.concatenate([xp.arange(len(side.values)) < side.count for side in ms._sides])

@@ -12,6 +12,7 @@ from .._arrays.entry import entry
 from .._arrays.namespace import Array, constant, for_call, is_traced, namespace
 from .._arrays.rows import take, totals, unsort
 from .._fields.density import Density, density_of
+from .._fields.domains import Support
 from .._fields.ranges import tamed
 from .._flow.flows import warn_unless
 from .._flow.landscape import landscape
@@ -23,7 +24,7 @@ from .._sums.energies import coarse_energies
 from .._topology.complex import Capacities, merged_complex, raw_sides
 from .._topology.simplification import Thresholds
 from .by_rows import by_rows
-from .cells import Cells, check_one_source, given_cells, mode_cells
+from .cells import Cells, check_one_source, domain_of, given_cells, mode_cells
 from .clustering import Clustering
 from .comparison import GroupComparison, comparison_of
 from .evidence import PValues, moment_evidence, tail_shares
@@ -65,6 +66,7 @@ def two_sample_test(
     n_permutations: int = 999,
     procedure: Literal["pooled", "split"] = "pooled",
     clustering: Clustering | Data | None = None,
+    domain: Support = None,
     max_cells: int | None = None,
 ) -> TwoSampleTest:
     """Test whether two samples come from one distribution, and find where they differ.
@@ -86,6 +88,7 @@ def two_sample_test(
             half in each, and corrects by Bonferroni. Its `p_value` is blind to mass.
         clustering: cells of your own, as in `compare_groups`. Labels are for the rows of x, and
             then those of y. It must not depend on which sample a row is in.
+        domain: as in `kde`.
         max_cells: the rows of the result under `jit` or `vmap`. More cells are an error.
 
     Returns:
@@ -109,7 +112,7 @@ def two_sample_test(
     if split and clustering is not None:
         raise ValueError('`procedure="split"` makes its own cells. Leave out `clustering`.')
     pooled, in_x = as_two_samples(x, y, least=1 + split)
-    density = density_of(pooled, bandwidth)
+    density = density_of(pooled, bandwidth, domain or domain_of(clustering))
     traced = is_traced(density, key) and not isinstance(clustering, Clustering)
     capacity = as_capacity(max_cells, "max_cells", traced)
     density, groups = constant(for_call((density, 1 * ~in_x), key))

@@ -1,7 +1,6 @@
 """One side of the complex, raw: the extrema that starts reach, and the passes between them."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import jax
@@ -73,7 +72,7 @@ def find_basins[F: Field](
 
     def run(lands: list[Landscape], starts: Array, weights: Array) -> list[tuple[_Graph, Array]]:
         rough = roughly(max(lands, key=lambda land: land.course.cost), starts)
-        sides = [replace(rough, direction=land.direction) for land in lands]
+        sides = [rough.facing(land.direction) for land in lands]
         return [_find(side, starts, weights, most) for side in sides]
 
     message = (

@@ -112,7 +112,8 @@ def boundary(
     real = found.valid
     return Boundary(
         constant(frame.to_data(found.points)) * real[:, None],
-        constant(normalised(matmul(found.normals, frame.jacobian.T))) * real[:, None],
+        constant(normalised(matmul(frame.jacobian(found.points), found.normals[..., None])[..., 0]))
+        * real[:, None],
         xp.where(real[:, None], found.between, -1),
         xp.where(real, found.curves, -1),
         count_of(real),
@@ -134,14 +135,19 @@ def _traced(merged: Side, saddles: Passes, n_points: int) -> Samples:
     """Run against the flow from both sides of each saddle, to an extremum or a face."""
     land = merged.basins.land
     xp, (s, d) = namespace(saddles.points), saddles.points.shape
-    if d == 1 or not s:
+    if land.field.dimension == 1 or not s:
         return Samples(saddles.points, saddles.across, saddles.ends, xp.full(s, -1), saddles.valid)
 
-    def turned(vectors: Array) -> Array:
-        return xp.stack([-vectors[..., 1], vectors[..., 0]], axis=-1)
+    def turned(vectors: Array, z: Array) -> Array:
+        first, second = land.field.frame.tangents(z).swapaxes(0, 1)
+        return (
+            second * (vectors * first).sum(1)[:, None] - first * (vectors * second).sum(1)[:, None]
+        )
 
     sides = np.array([-1, 1])[:, None, None]
-    starts = (saddles.points + sides * OFFSET * turned(saddles.across)).reshape(-1, 2)
+    starts = (saddles.points + sides * OFFSET * turned(saddles.across, saddles.points)).reshape(
+        -1, d
+    )
     inside = xp.tile(saddles.valid, 2) & land.domain.within(starts).all(1)
     count = max(3, n_points // max(int(inside.sum()) if xp is np else 2 * s, 1))
     land, starts = for_curves(land, 2 * s, count), land.domain.clip(starts)
@@ -149,8 +155,10 @@ def _traced(merged: Side, saddles: Passes, n_points: int) -> Samples:
     # The gradient is the tangent, except close to an extremum, where every flow ends.
     crowded = squared_norm(vertices - vertices[:, -1:]) < CROWDED**2
     valid = inside[:, None] & ~(converged[:, None] & crowded)
-    tangents = land.direction * land.field.jet(vertices.reshape(-1, 2), valid.ravel()).gradient
-    normals = sides[..., None] * turned(normalised(tangents)).reshape(2, s, count, 2)
+    tangents = (
+        land.direction * land.field.jet(flat := vertices.reshape(-1, d), valid.ravel()).gradient
+    )
+    normals = sides[..., None] * turned(normalised(tangents), flat).reshape(2, s, count, d)
 
     def joined(branches: Array, middle: Array) -> Array:
         """Each curve runs in along one branch, through its saddle, and out along the other."""

@@ -55,7 +55,19 @@ def landmarks(
     return take(marks, order[xp.argsort(marks.labels[order] < 0, stable=True)])
 
 
-def find_chords(marks: Landmarks, basins: int) -> Chords:
+def distinct_chords(marks: Landmarks, basins: int, by_length: bool) -> tuple[Chords, Array]:
+    """Also says which are real. If the shortest come first, they win the ties on a plateau."""
+    xp, chords = namespace(marks.points), _chords(marks, basins)
+    low, high = xp.minimum(chords.start, chords.end), xp.maximum(chords.start, chords.end)
+    rows, real = marked(rank_among_equals([low, high], chords.kind, chords.end >= 0) == 0)
+    found = take(Chords(low, high, chords.kind), rows)
+    if not by_length:
+        return found, real
+    squares = squared_norm(take(marks.points, found.start) - take(marks.points, found.end))
+    return take((found, real), xp.argsort(squares, stable=True))
+
+
+def _chords(marks: Landmarks, basins: int) -> Chords:
     xp, valid = namespace(marks.points), marks.labels >= 0
     everyone = sites(marks.points, marks.labels)
     scouts = SCOUTS + SCOUTS_PER_BASIN * marks.is_extremum.sum()

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import numpy as np
 from jaxtyping import Float, Int
 
 from .._arrays import progress
@@ -98,7 +99,8 @@ def morse_smale(
 
     Args:
         f: a field.
-        points: of shape (n, d). None fills the box evenly with 16,384, or 4,096 on a line.
+        points: of shape (n, d). None fills the box evenly with 16,384, or 4,096 on a line. A large
+            array gets one for every four values, up to 131,072.
         bounds: `(lower, upper)`; by default `f.bounds`. Extrema may lie on its faces. If
             `points` is None too, the box leaves out up to four wild rows of an estimate's sample.
         persistence: an extremum that stands out from its saddle by less than this
@@ -130,7 +132,10 @@ def morse_smale(
     land = landscape(f, for_call(f).bulk() if points is None and bounds is None else bounds, effort)
     thresholds = as_thresholds(persistence, as_number(min_size, "min_size", 0))
     if points is None:
-        x = f.frame.position(land.domain.fill(FILL if d > 1 else FILL // 4))
+        z = land.domain.fill(max(FILL if d > 1 else FILL // 4, f.detail))
+        if f.detail and not is_traced(land):  # An array may have holes.
+            z = z[np.isfinite(for_call(f).derivative(z, 0))]
+        x = f.frame.position(z)
     else:
         x = precise(as_queries(points, d, f.columns)[0])
     if not len(x.high):

@@ -42,10 +42,10 @@ class Least(NamedTuple):
 
 def least_on_boundary(merged: Side, saddles: Passes, n_points: int) -> Least:
     land = merged.basins.land.for_polishing()
-    xp, d = namespace(saddles.points), saddles.points.shape[1]
+    xp, (_, d), freedom = namespace(saddles.points), saddles.points.shape, land.field.frame.freedom
     critical = _Places(saddles.points, _outer(saddles.across), saddles.valid)
     seeds = _around(land, critical)
-    if d > 2:
+    if freedom > 2:
         found = bisected(merged, n_points)
         seeds = concatenate(seeds, _Places(found.points, _outer(found.normals), found.valid))
     first = _sweep(land, seeds)
@@ -64,7 +64,7 @@ def least_on_boundary(merged: Side, saddles: Passes, n_points: int) -> Least:
     best, field = scores[:, 0].argmin(), land.field
     bounded = xp.isfinite(scores[best, 0])
     with np.errstate(over="ignore"):  # The flow's coordinates have determinant 1.
-        scale = xp.exp(field.unit - 2 * field.frame.log_volume / d)
+        scale = xp.exp(field.unit - 2 * field.frame.log_volume / freedom)
     return Least(
         xp.where(bounded, xp.where(bounded, scores[best, 0], 0) * scale, np.inf)[()],
         xp.where(bounded, constant(field.frame.to_data(places[best])), np.nan),
@@ -87,7 +87,7 @@ def _span(matrix: Float[Array, "m d d"], rank: Array) -> tuple[Array, Array]:
 def _scores(land: Landscape, z: Array, jet: Jet, spaces: Array) -> Float[Array, "m 3"]:
     """The least projected eigenvalue, the same without the jet's factor, and the flow's speed."""
     xp = namespace(z)
-    along = land.domain.along(land.domain.touching(z))
+    along = land.domain.along(z, land.domain.touching(z))
     axes, used = _span(sandwich(along, spaces), xp.trace(spaces, axis1=1, axis2=2))
     hessian = land.direction * xp.nan_to_num(land.field.scaled_hessian(jet))
     size = xp.maximum(abs(hessian).max((1, 2)), xp.finfo(z.dtype).tiny)
@@ -104,13 +104,14 @@ def _sweep(land: Landscape, seeds: _Places) -> Walk:
     xp = namespace(seeds.points)
 
     def visit(z: Array, jet: Jet, growth: Array, spaces: Array) -> Seen:
-        grown = sandwich(growth, spaces)
+        grown = sandwich(land.domain.along(z, xp.zeros(z.shape, bool)), sandwich(growth, spaces))
         grown = grown / xp.maximum(abs(grown).max((1, 2), keepdims=True), 1e-30)
         axes, used = _span(grown, xp.trace(spaces, axis1=1, axis2=2))
         spaces = compose(axes, 1.0 * used)
         scores = _scores(land, z, jet, spaces)
         # A flow is also slow at the critical point that it left, where nothing new rises.
-        rising = (xp.linalg.eigvalsh(land.direction * jet.curvature) > 0).sum(1) > used.sum(1)
+        curvature = land.field.frame.held(land.direction * jet.curvature, z, -1)
+        rising = (xp.linalg.eigvalsh(curvature) > 0).sum(1) > used.sum(1)
         scores = xp.where((xp.arange(3) < 2) | rising[:, None], scores, np.inf)
         return Seen(spaces, scores, xp.stack([z] * 3, axis=1))
 
@@ -125,7 +126,8 @@ def _directions(d: int) -> Float[Array, "r d"]:
 def _around(land: Landscape, critical: _Places) -> _Places:
     """Points of the boundary all around each critical point, off its normal space."""
     xp, d = namespace(critical.points), critical.points.shape[1]
-    ways = matmul(_directions(d), xp.eye(d) - critical.spaces)
+    along = land.domain.along(critical.points, xp.zeros(critical.points.shape, bool))
+    ways = matmul(_directions(d), along - critical.spaces)
     starts = (critical.points[:, None] + OFFSET * normalised(ways)).reshape(-1, d)
     owner = xp.repeat(xp.arange(len(ways)), ways.shape[1])
     inside = (land.domain.within(starts) | ~land.domain.open_columns).all(1)
@@ -146,7 +148,9 @@ def _lower_critical_points(merged: Side, starts: Array, mask: Array) -> _Places:
     points, rising = take((flows.position, flows.rising), rows)
 
     curvature = land.direction * xp.nan_to_num(land.field.jet(points, valid).curvature)
-    axes = xp.linalg.eigh(sandwich(land.domain.along(land.domain.touching(points)), curvature))[1]
+    axes = xp.linalg.eigh(
+        sandwich(land.domain.along(points, land.domain.touching(points)), curvature)
+    )[1]
     spaces = compose(axes, 1.0 * (xp.arange(d)[::-1] < rising[:, None])).astype(points.dtype)
     principal = matmul(axes.swapaxes(1, 2), spaces)
     ways = xp.concatenate([matmul(_directions(d), spaces), principal, -principal], axis=1)

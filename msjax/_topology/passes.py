@@ -15,7 +15,7 @@ from .._flow.extrema import Extrema, identify, same_place
 from .._flow.goals import Goal
 from .._flow.landscape import Landscape
 from .._flow.loop import follow, resolution, start_flows
-from .chords import DIRECT, SPANNING, Landmarks, find_chords
+from .chords import DIRECT, SPANNING, Landmarks, distinct_chords
 from .merging import Edges, merge, to_higher
 
 TRIES = 2  # Searches for each pair of neighbouring basins, since one may lose its way.
@@ -64,10 +64,7 @@ def find_passes(
     each extremum.
     """
     xp = namespace(marks.points)
-    chords = find_chords(marks, len(extrema.valid))
-    low, high = xp.minimum(chords.start, chords.end), xp.maximum(chords.start, chords.end)
-    rows, real = marked(rank_among_equals([low, high], chords.kind, chords.end >= 0) == 0)
-    low, high, kind = take((low, high, chords.kind), rows)
+    (low, high, kind), real = distinct_chords(marks, len(extrema.valid), rough.course.plateaus)
     a, b = take(marks.points, low), take(marks.points, high)
     ends = xp.stack([take(marks.labels, low), take(marks.labels, high)], axis=1)
 
@@ -121,7 +118,10 @@ def _ways_out(land: Landscape, extrema: Extrema) -> _Searches:
     held = land.domain.touching(extrema.points)
     curvature = xp.nan_to_num(land.direction * jet.curvature * (~held[:, None] & ~held[..., None]))
     steepness = xp.nan_to_num(abs(jet.gradient) * held)
-    axes = xp.linalg.eigh(curvature - xp.eye(d) * steepness[:, None])[1][..., -WAYS_OUT:]
+    curvature = land.field.frame.held(
+        curvature - xp.eye(d) * steepness[:, None], extrema.points, -1
+    )
+    axes = xp.linalg.eigh(curvature)[1][..., -WAYS_OUT:]
     ways = xp.concatenate([axes, -axes], axis=2).swapaxes(1, 2)
     starts = (extrema.points[:, None] + ways / 4).reshape(-1, d)
     inside = land.domain.clip(starts)

@@ -78,7 +78,7 @@ def saddles(
         found, count = separating_saddles(merged, max_saddles)
     xp, real = namespace(found.valid), found.valid
     points, heights = differentiable(land, found.points, found.heights)
-    free = land.field.frame.rank - land.domain.touching(found.points).sum(1)
+    free = land.field.frame.freedom - land.domain.touching(found.points).sum(1)
     return Saddles(
         xp.where(real[:, None], land.field.frame.to_data(points), 0),
         xp.where(real, land.value(heights), 0),

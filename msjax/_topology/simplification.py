@@ -66,7 +66,7 @@ def _owners(basins: Basins, least_drop: Array, least_weight: Array | None) -> In
         drop = nodes.heights - take(passes.heights, offer.edge)
         return (size < 0.99 * FEWEST_APART) | ((drop - LEAST_DROP) * size < SMALL_GROUPS)
 
-    n, d = basins.weighed, basins.land.domain.open_columns.sum()
+    n, d = basins.weighed, basins.land.domain.dimension
     least = (n * xp.log(n) / 20) ** (d / (d + 6)) if least_weight is None else least_weight
     # A limit of 1 keeps every basin, whatever its rows weigh. Rounding decides nothing.
     least = xp.where(least > 1, least * (1 - 16 * epsilon()), 0)

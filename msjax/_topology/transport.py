@@ -82,7 +82,7 @@ def normals_by_flow(land: Landscape, points: Array, mask: Bool[Array, " m"]) -> 
     def visit(z: Array, jet: Jet, growth: Array, spread: Array) -> Seen:
         push = land.direction * jet.gradient
         outward = xp.sign(xp.subtract(*land.domain.to_walls(z))) * land.field.frame.skew(push) > 0
-        free = land.domain.along(land.domain.touching(z) & outward)
+        free = land.domain.along(z, land.domain.touching(z) & outward)
         spread = matmul(free, matmul(growth, spread))  # The derivative of the flow by its start.
         spread = spread / xp.maximum(abs(spread).max((1, 2), keepdims=True), 1e-30)
         rates, axes = xp.linalg.eigh(sandwich(free, land.direction * jet.curvature))

@@ -5,6 +5,7 @@ from .._extras import extra
 extra("matplotlib", "matplotlib")
 
 from ._comparison import comparison  # noqa: E402
+from ._curves import ridges, skeleton  # noqa: E402
 from ._diagrams import persistence, regression  # noqa: E402
 from ._graphs import difference, signature  # noqa: E402
 from ._partitions import cells, clusters  # noqa: E402
@@ -17,6 +18,8 @@ __all__ = [
     "difference",
     "persistence",
     "regression",
+    "ridges",
     "signature",
+    "skeleton",
     "tree",
 ]

@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.collections import LineCollection
 
 from .._arrays.namespace import Array, Scalar
 from .._arrays.scaling import in_the_plane
@@ -22,6 +21,9 @@ from .._topology.saddles import saddles
 from . import _style as style
 
 PIXELS = 160  # Across the box, for contours and for the colours of cells.
+
+
+PER_CURVE = 128  # Points of a boundary, at least. On a rough field it winds.
 
 
 def clusters(
@@ -114,7 +116,8 @@ def _draw(
         places, titles = both[:, pair], [names[j] for j in pair]
         if d == 2 and pair[0] != pair[1] and domain.open_columns.all():
             filled = isinstance(result, MorseSmale)
-            _landscape(ax, result, field, domain.corners, pair, filled)
+            corners = domain.corners if filled else style.around(x, field, domain.corners)
+            _landscape(ax, result, field, corners, pair, filled)
 
     if not filled or len(x) <= style.MOST_POINTS / 4:
         across, up = places[len(nodes) :].T
@@ -130,22 +133,25 @@ def _draw(
 def _landscape(
     ax: Axes, result: Any, field: Field, corners: Array, pair: list[int], filled: bool
 ) -> None:
-    grid = np.stack(np.meshgrid(*np.linspace(corners[0], corners[1], PIXELS).T), axis=2)
+    grid = style.lattice(corners, PIXELS)
     flat, plane = grid.reshape(-1, 2), grid[..., pair].transpose(2, 0, 1)
-    if filled:
-        tints = 0.6 + 0.4 * style.colours(result.predict(flat)).reshape(PIXELS, PIXELS, 4)
-        ax.pcolormesh(*plane, tints, shading="nearest", rasterized=True, zorder=0)
     values = field(flat).reshape(PIXELS, PIXELS)
-    if np.ptp(values) > 0:
-        levels = np.linspace(values.min(), values.max(), 11)[1:-1]
+    if filled:
+        tints, known = np.ones((PIXELS, PIXELS, 4)), np.isfinite(np.asarray(values))
+        tints[known] = 0.6 + 0.4 * style.colours(result.predict(grid[known]))
+        ax.pcolormesh(*plane, tints, shading="nearest", rasterized=True, zorder=0)
+    if (low := np.nanmin(values)) < (high := np.nanmax(values)):
+        levels = np.linspace(low, high, 11)[1:-1]
         options: dict[str, Any] = dict(linewidths=0.5, linestyles="solid", alpha=0.5, zorder=2)
         ax.contour(*plane, values, np.unique(levels), colors="0.25", **options)
 
-    passes = []
+    passes, whole = [], result._sides[0].basins.land.domain.corners
+    each = int(PER_CURVE * min((np.ptp(whole, axis=0) / np.ptp(corners, axis=0)).max(), 16))
     for side, dashes in zip(SIDES[: 1 + filled], ("solid", "dashed"), strict=False):
-        found = boundary(result, side, n_points=1024)
-        lines = [found.points[found.curves == k][:, pair] for k in np.unique(found.curves)]
-        ax.add_collection(LineCollection(lines, colors="0.1", lw=1.1, linestyles=dashes, zorder=3))
         passes.append(saddles(result, side).points[:, pair])
+        found = boundary(result, side, n_points=max(1024, each * len(passes[-1])))
+        lines = [found.points[found.curves == k][:, pair] for k in np.unique(found.curves)]
+        width = 1.1 if len(lines) < 50 else 0.5
+        style.lines(ax, lines, field, pair, colors="0.1", linewidths=width, linestyles=dashes)
     style.marks(ax, np.concatenate(passes), style.SADDLES, 45)
     ax.set(xlim=corners[:, pair[0]], ylim=corners[:, pair[1]])

@@ -1,11 +1,14 @@
 """What the pictures share."""
 
 from collections.abc import Hashable
+from itertools import chain
 from typing import Any
 
 import numpy as np
+from jaxtyping import Float
 from matplotlib import colormaps
 from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
 from matplotlib.patheffects import withStroke
 
 from .._arrays.keys import rank_among_equals, scrambled
@@ -64,6 +67,25 @@ def marks(ax: Axes, points: Array, style: dict[str, Any], size: float = 70) -> N
     if len(points):
         size = size if len(points) < 50 else size / 3
         ax.scatter(*points.T, s=size, linewidths=0.8, zorder=4, clip_on=False, **style)
+
+
+def lines(ax: Axes, curves: list[Array], field: Field, pair: list[int], **options: Any) -> None:
+    """Curves in some columns, each broken where it crosses the seam of a period."""
+    half = field.frame.half_periods[pair]
+    jumps = [(abs(np.diff(curve[:, : len(pair)], axis=0)) > half).any(1) for curve in curves]
+    parts = [np.split(a, np.flatnonzero(jump) + 1) for a, jump in zip(curves, jumps, strict=True)]
+    ax.add_collection(LineCollection([*chain(*parts)], zorder=3, **options))
+
+
+def around(points: Array, field: Field, corners: Array) -> Array:
+    """The part of a box that is near the points. A sample may take up little of its domain."""
+    low, high = points.min(0), points.max(0)
+    margin = (high - low) / 10 + 3 * field.frame.scale
+    return np.clip([low - margin, high + margin], *corners)
+
+
+def lattice(corners: Array, count: int) -> Float[np.ndarray, "count count 2"]:
+    return np.stack(np.meshgrid(*np.linspace(corners[0], corners[1], count).T), axis=2)
 
 
 def number(ax: Axes, point: Array, label: Count) -> None:
