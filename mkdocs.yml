@@ -5,6 +5,7 @@ nav:
   - ideas.md
   - bandwidth.md
   - Tasks: [clustering.md, complex.md, regression.md, comparison.md]
+  - domains.md
   - fields.md
   - data.md
   - jax.md

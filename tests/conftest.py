@@ -2,6 +2,11 @@ import os
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Its idle threads would spin beside XLA's.
 
+# With a worker for each core, each keeps to its own, or their threads would wait on each other.
+if hasattr(os, "sched_setaffinity") and (worker := os.environ.get("PYTEST_XDIST_WORKER")):
+    cores, workers = sorted(os.sched_getaffinity(0)), int(os.environ["PYTEST_XDIST_WORKER_COUNT"])
+    os.sched_setaffinity(0, cores[int(worker[2:]) % min(workers, len(cores)) :: workers])
+
 import tempfile
 from functools import partial
 from pathlib import Path

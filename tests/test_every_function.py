@@ -107,7 +107,7 @@ def skeleton(c):
 
 
 def ridges(c):
-    return [c.clean(msjax.ridges(c.density, c.new).points)]
+    return [msjax.ridges(c.density, c.new).values * c.mass]
 
 
 def grid_field(c):

@@ -18,9 +18,10 @@ if __name__ == "__main__":
     sys.path.insert(1, str(Path(__file__).resolve().parents[2]))  # A clone needs no install.
     import clustering_sections
     import default_sections
+    import domain_sections
     import statistics_sections
 
-    modules = default_sections, clustering_sections, statistics_sections
+    modules = default_sections, clustering_sections, statistics_sections, domain_sections
     every = [section for module in modules for section in module.SECTIONS]
     sections = {section.__name__: section for section in every}
 

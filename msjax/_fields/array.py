@@ -142,7 +142,7 @@ def grid_field(
         >>> import msjax
         >>> f = msjax.grid_field([0, 3, 4, 3, 0, 0, 2, 0], (0, 70))
         >>> msjax.morse_smale(f).maxima.round(2).ravel(), f([10, 15]).round(3)
-        (array([20., 60.]), array([3.  , 3.75]))
+        (array([20., 60.]), array([3.   , 3.625]))
     """
     v = as_numbers(values, "values").values
     d, xp = v.ndim, namespace(v)

@@ -8,7 +8,6 @@ from .._arrays.loops import search
 from .._arrays.namespace import Array, constant, namespace
 from .._arrays.precise import about_middle
 from .._inputs.types import Rule
-from .fine_bandwidth import fine_bandwidth
 from .leave_one_out import best_factors
 from .ranges import Ranges, tamed
 
@@ -28,8 +27,6 @@ def rule_factor(rule: str, weights: Float[Array, " n"], spans: Ranges) -> Float[
 def by_rule(
     rule: str, data: Float[Array, "n d"], weights: Array, spans: Ranges, y: Array | None = None
 ) -> Float[Array, " d"]:
-    if rule == "neighbours":
-        return fine_bandwidth(data, weights, spans).bandwidth
     if rule == "cv":
         start = constant(by_rule("gradient", data, weights, spans))
         y = None if y is None else tamed(about_middle(y, weights)[1][:, None], weights)[:, 0]

@@ -68,6 +68,7 @@ class Chart:
 
     def __init__(self, sample: Sample) -> None:
         self.values = sample.values
+        self.rank = sample.values.shape[1]  # Of the frame.
 
     def tied(self, bandwidth: Array, varies: Array) -> Array:
         """From a rule's bandwidth for the columns of `values`, one that the domain allows."""
@@ -117,7 +118,7 @@ class _OfBox(Chart):
     def __init__(self, box: Box, sample: Sample, weights: Array) -> None:
         x, xp = sample.values, namespace(sample.values, weights)
         self.ends, self.periodic = limits_of(box, x.shape[1], sample.columns)
-        self.values = x
+        self.values, self.rank = x, x.shape[1] + int(self.periodic.sum())
         if self.periodic.any():  # The seam goes opposite to the mean direction.
             lower, upper = np.where(self.periodic, self.ends, [[0], [1]])
             turns = constant(x - lower) / (upper - lower)
@@ -150,7 +151,7 @@ class _OfSphere(Chart):
         flat = fixed - matmul(fixed, pole)[:, None] * pole
         axes = xp.linalg.eigh(matmul(flat.T * weights, flat) - xp.outer(pole, pole))[1]
         first = axes[:, 2] * xp.where(matmul(weights, matmul(flat, axes[:, 2]) ** 3) < 0, -1, 1)
-        self.turn = xp.stack([first, xp.cross(pole, first), pole], axis=1)
+        self.turn, self.rank = xp.stack([first, xp.cross(pole, first), pole], axis=1), 3
         v = matmul(v, self.turn)
         plane = v[:, :2] * xp.sqrt(2 / xp.maximum(1 + v[:, 2:], 1e-6)) / DEGREE
         self.values = plane * (abs(plane).max(0) > 1e-9)  # A great circle has no width.

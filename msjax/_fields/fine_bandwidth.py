@@ -42,9 +42,12 @@ class FineBandwidth(NamedTuple):
 
 
 def fine_bandwidth(
-    data: Float[Array, "n d"], weights: Float[Array, " n"], spans: Ranges
+    data: Float[Array, "n d"], weights: Float[Array, " n"], spans: Ranges, rank: int
 ) -> FineBandwidth:
-    """A bandwidth is a step function times its column's spread, which carries the derivatives."""
+    """A bandwidth is a step function times its column's spread, which carries the derivatives.
+
+    `rank` counts the columns of the space in which the kernels will be summed.
+    """
     xp, share = namespace(data, weights), weights / weights.sum()
     data = data.copy() if xp is np else data  # Sums then round alike in any memory layout.
     size, span = constant((xp.maximum(-spans.least, spans.most), spans.most - spans.least))
@@ -53,7 +56,7 @@ def fine_bandwidth(
     varies = span > xp.where(single, SINGLE_NOISE, NOISE) * size
     centred = (data - constant(spans.median)) * varies
     spread = xp.where(varies, matmul(share, abs(centred - matmul(share, centred))), 1)
-    found = search(_in_spreads, centred / spread, weights, data[:, 0])
+    found = search(_in_spreads, centred / spread, weights, data[:, 0], rank)
     idle = xp.maximum(1, 1e3 * span)
     return found._replace(bandwidth=xp.where(varies, found.bandwidth * spread, idle))
 
@@ -75,7 +78,9 @@ def leading_axes(points: Float[Array, "n d"], weights: Array) -> Float[Array, "d
     return principal_axes(points / xp.maximum(lengths / most, 1)[:, None], weights, MOST_AXES)
 
 
-def _in_spreads(points: Float[Array, "n d"], weights: Array, keys: Array) -> FineBandwidth:
+def _in_spreads(
+    points: Float[Array, "n d"], weights: Array, keys: Array, rank: int
+) -> FineBandwidth:
     xp, sample = namespace(points, weights), survey(points, weights, keys)
     least = least_bandwidths(sample.points, sample.weights)
     # Ties would draw the likelihood to a bandwidth of 0, so they are spread out.
@@ -89,7 +94,7 @@ def _in_spreads(points: Float[Array, "n d"], weights: Array, keys: Array) -> Fin
     observation = texture(sample).observation
     counts = sample.weights.sum() / sample.size / xp.maximum(observation, sample.lightest)
     n = sample.distinct * xp.maximum(counts, 1)
-    if (most := most_centres(*points.shape)) < len(points):
+    if (most := most_centres(len(points), rank)) < len(points):
         n = xp.minimum(n, most)
     bandwidth = xp.maximum(factor * scales * (sample.size / n) ** (1 / (m + 6)), least)
     bandwidth, m = (xp.exp2(xp.round(STEPS * xp.log2(a)) / STEPS) for a in (bandwidth, m))

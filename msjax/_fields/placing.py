@@ -13,6 +13,7 @@ from .._inputs.checks import check_aligned
 from .._inputs.types import Bandwidth, Data, Rule
 from .bandwidth import RULES, by_rule
 from .domains import Chart, Support, chart_of
+from .fine_bandwidth import FineBandwidth, fine_bandwidth
 from .frame import Frame
 from .ranges import Ranges, ranges
 
@@ -37,7 +38,13 @@ class Centred(NamedTuple):
     chart: Chart
 
     def by_rule(self, rule: str, y: Array | None = None) -> Float[Array, " d"]:
+        if rule == "neighbours":
+            return self.fine().bandwidth
         return self.tied(by_rule(rule, self.values, self.weights, self.spans, y))
+
+    def fine(self) -> FineBandwidth:
+        found = fine_bandwidth(self.values, self.weights, self.spans, self.chart.rank)
+        return found._replace(bandwidth=self.tied(found.bandwidth))
 
     def tied(self, bandwidth: Array) -> Float[Array, " d"]:
         return self.chart.tied(bandwidth, self.spans.most > self.spans.least)

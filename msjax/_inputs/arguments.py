@@ -99,7 +99,7 @@ def as_response(value: Any, n: int, name: str = "y", what: str = "response") -> 
 
 
 def as_labels(
-    labels: Any, n: int, cells: Any, name: str = "labels"
+    labels: Any, n: int, cells: Any, name: str = "labels", limit: str = "num_cells"
 ) -> tuple[Int[Array, " n"], int]:
     """Each row's cell, or -1 for none, and the number of cells."""
     values = as_response(labels, n, name, "label")
@@ -108,13 +108,7 @@ def as_labels(
     remedy = "Number the cells from 0, and give -1 to rows in none."
     values = require(values, whole, name, "is not a cell's number", remedy)
     if cells is not None:
-        values = require(
-            values,
-            values < cells,
-            name,
-            "is too high",
-            f"Pass labels below {cells}, or allow more cells.",
-        )
+        values = require(values, values < cells, name, "is too high", f"Raise `{limit}`.")
     return values.astype(int), cells or max(int(values.max()) + 1, 1)
 
 

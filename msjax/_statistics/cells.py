@@ -57,7 +57,7 @@ def given_cells(
 ) -> Cells:
     """From a clustering of these rows or of others, or from a label for each row."""
     if not isinstance(given, Clustering):
-        labels, k = as_labels(given, len(sample.values), capacity.rows, "clustering")
+        labels, k = as_labels(given, len(sample.values), capacity.rows, "clustering", capacity.name)
         labels = for_call(labels, density)
         return Cells(density, None, labels, count_of(np.arange(k) <= labels.max()), k)
     given = for_call(given, density)

@@ -20,7 +20,7 @@ from .._arrays.order import first_of_run
 from .._arrays.rows import scatter, select, take, totals
 from .._fields.density import Density
 from .._fields.domains import Support
-from .._fields.fine_bandwidth import fine_bandwidth, leading_axes, most_centres
+from .._fields.fine_bandwidth import leading_axes, most_centres
 from .._fields.placing import centred
 from .._fields.survey import MOST_ROWS, Texture, distinct_rows, lightest
 from .._flow.landscape import landscape
@@ -43,18 +43,18 @@ def default_density(
 ) -> tuple[Density, Texture]:
     (n, d), shares = sample.values.shape, as_weights(weights, len(sample.values))
     rows = centred(sample, shares, domain)
-    bandwidth, texture = fine_bandwidth(rows.values, shares, rows.spans)
+    bandwidth, texture = rows.fine()
     axes = None if domain else leading_axes((rows.values - rows.spans.median) / bandwidth, shares)
-    placed = rows.placed(as_lengths(rows.tied(bandwidth), d, "bandwidth"), axes)
+    placed = rows.placed(as_lengths(bandwidth, d, "bandwidth"), axes)
     density = Density.of(placed, method, mesh)
-    if most_centres(n, d) >= n > MOST_ROWS:
+    if (most := most_centres(n, rows.chart.rank)) >= n > MOST_ROWS:
         return density, texture  # Its kernels are well filled, and one width allows a grid.
 
     density, texture = for_call((density, texture))
     xp, z, first = namespace(density.points), density.points, first_of_run(density.points)
     merged = totals(first, density.weights, n)
     roles, chances = xp.where(merged > 0, DRAWN, LEFT_OUT), xp.ones(n)
-    if (most := most_centres(n, d)) < n:
+    if most < n:
         chances = xp.clip(most * merged / merged.sum(), 1e-30, 1)
         roles = search(_roles, density, chances, most, take(rows.values[:, 0], density.order))
         chances = xp.where(roles == DRAWN, chances, 1)

@@ -55,16 +55,12 @@ def landmarks(
     return take(marks, order[xp.argsort(marks.labels[order] < 0, stable=True)])
 
 
-def distinct_chords(marks: Landmarks, basins: int, by_length: bool) -> tuple[Chords, Array]:
-    """Also says which are real. If the shortest come first, they win the ties on a plateau."""
+def distinct_chords(marks: Landmarks, basins: int) -> tuple[Chords, Array]:
+    """Also says which are real."""
     xp, chords = namespace(marks.points), _chords(marks, basins)
     low, high = xp.minimum(chords.start, chords.end), xp.maximum(chords.start, chords.end)
     rows, real = marked(rank_among_equals([low, high], chords.kind, chords.end >= 0) == 0)
-    found = take(Chords(low, high, chords.kind), rows)
-    if not by_length:
-        return found, real
-    squares = squared_norm(take(marks.points, found.start) - take(marks.points, found.end))
-    return take((found, real), xp.argsort(squares, stable=True))
+    return take(Chords(low, high, chords.kind), rows), real
 
 
 def _chords(marks: Landmarks, basins: int) -> Chords:

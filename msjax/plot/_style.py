@@ -81,7 +81,7 @@ def around(points: Array, field: Field, corners: Array) -> Array:
     """The part of a box that is near the points. A sample may take up little of its domain."""
     low, high = points.min(0), points.max(0)
     margin = (high - low) / 10 + 3 * field.frame.scale
-    return np.clip([low - margin, high + margin], *corners)
+    return np.clip([low - margin, high + margin], corners[0], corners[1])
 
 
 def lattice(corners: Array, count: int) -> Float[np.ndarray, "count count 2"]:

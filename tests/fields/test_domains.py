@@ -5,7 +5,9 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from scipy import stats
+from scipy.integrate import solve_ivp
 from scipy.spatial.transform import Rotation
+from scipy.special import softmax
 
 import msjax
 
@@ -127,12 +129,44 @@ def test_critical_points_add_up_to_eulers_characteristic(domain, x, h):
     found = np.concatenate([msjax.saddles(ms, s).points for s in ("descending", "ascending")])
     saddles = len(np.unique(found.round(1), axis=0))
     assert ms.max_count - saddles + ms.min_count == (2 if domain is SPHERE else 0)
-    b = msjax.boundary(ms, n_points=60)
-    step = 0.005 * h**2 * b.normals / np.linalg.norm(h * b.normals, axis=1, keepdims=True)
-    step[:, 0] /= np.cos(DEGREE * b.points[:, 1]) if domain is SPHERE else 1
-    sides = [ms.cells[ms.predict(b.points + s * step), 0] for s in (-1, 1)]
-    assert (np.transpose(sides) == b.between).mean() > 0.9
     assert msjax.plot.cells(ms).collections
+
+
+@CURVED
+def test_labels_and_boundaries_are_those_of_an_independent_integrator(domain, x, h):
+    x, h = x[::15], 1.5 * h
+    c = msjax.mode_clustering(x, h, min_size=1, domain=domain)
+
+    def lifted(x):
+        turns = x * 2 * np.pi / [360, 24]
+        return (
+            vectors(x)[:, None] if domain is SPHERE else np.stack([np.cos(turns), np.sin(turns)], 2)
+        )
+
+    def true_labels(starts):
+        """Both bandwidths of the torus are the same share of their period."""
+        rows, sharpness = lifted(x), (np.max(h) * DEGREE) ** -2
+
+        def velocity(_, v):
+            v = v.reshape(-1, *rows.shape[1:])
+            shares = softmax(sharpness * np.einsum("mpi,npi->mn", v, rows), axis=1)
+            pull = np.einsum("mn,npi->mpi", shares, rows)
+            return (
+                pull - v * (v * pull).sum(2, keepdims=True) / (v * v).sum(2, keepdims=True)
+            ).ravel()
+
+        ends = solve_ivp(velocity, (0, 60), lifted(starts).ravel(), rtol=1e-9, atol=1e-9).y[:, -1]
+        return (ends.reshape(len(starts), -1) @ lifted(c.modes).reshape(c.count, -1).T).argmax(1)
+
+    lower, upper = c.field.bounds
+    starts = np.random.default_rng(0).uniform(lower, upper, (1000, 2))
+    assert (c.predict(starts) == true_labels(starts)).mean() >= 0.998
+    b = msjax.boundary(c, n_points=60)
+    step = 0.002 * h**2 * b.normals / np.linalg.norm(h * b.normals, axis=1, keepdims=True)
+    step[:, 0] /= np.cos(DEGREE * b.points[:, 1]) if domain is SPHERE else 1
+    sides = np.transpose([true_labels(b.points + sign * step) for sign in (-1, 1)])
+    # Two boundaries may run together, with a third cluster's sliver between them.
+    assert (sides[:, 0] != sides[:, 1]).all() and (sides == b.between).mean() > 0.8
 
 
 def test_a_function_on_the_sphere_has_its_poles_and_its_stability():
