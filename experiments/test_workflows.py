@@ -30,6 +30,14 @@ def test_an_example_recovers_what_was_planted(name):
     assert float(printed.split()[-1]) > 0.98
 
 
+def test_the_examples_of_curves_draw_their_pictures():
+    Path("quakes.csv").write_text("long,lat\n" + "".join(f"{170 + i / 5},-20\n" for i in range(99)))
+    examples = [sys.executable, ROOT / "examples/earthquake_ridges.py", "quakes.csv"]
+    assert "100% of the earthquakes" in subprocess.check_output(examples, text=True)
+    subprocess.check_call([sys.executable, ROOT / "examples/terrain_skeleton.py"])
+    assert min(Path(f"{name}.png").stat().st_size for name in ("ridges", "skeleton")) > 5000
+
+
 @pytest.mark.parametrize("name", sorted({p.stem for p in ROOT.glob("experiments/*.py")} - SHARED))
 def test_an_experiment_writes_a_table_and_a_figure(name):
     subprocess.check_call([sys.executable, ROOT / "experiments" / f"{name}.py", "--quick"])

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 
 import jax
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, Int
 
 from .._arrays.autodiff import map_plainly, with_tangents_of
 from .._arrays.entry import entry
@@ -40,6 +40,13 @@ class Jet(NamedTuple):
     @property
     def outer(self) -> Float[Array, "m d d"]:
         return (self.value[:, None] * self.gradient)[:, None] * self.gradient[..., None]
+
+
+class Plateaus(NamedTuple):
+    """The level region that each of some points lies in."""
+
+    numbers: Int[Array, " m"]
+    shoulder: Bool[Array, " m"]  # Whether a climb could go on from somewhere on its rim.
 
 
 class AbstractField(Pytree):
@@ -92,6 +99,9 @@ class AbstractField(Pytree):
     def detail(self) -> int:
         """How many points it takes to see all of it, or 0 if that is not known."""
         return 0
+
+    def plateaus(self, z: Float[Array, "m d"], direction: Scalar) -> Plateaus | None:
+        """If the field knows its level regions, flows need not probe for them."""
 
     def own_points(self, most: int) -> Float[Array, "m d"] | None:
         """Points of the frame that show where its mass lies, if it has any."""

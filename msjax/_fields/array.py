@@ -20,16 +20,19 @@ from scipy import ndimage
 from .._arrays.algebra import ratio
 from .._arrays.entry import entry
 from .._arrays.errors import refuse_if
-from .._arrays.namespace import Array, Scalar, constant, float_type, is_traced, namespace
+from .._arrays.namespace import Array, Scalar, constant, float_type, for_call, is_traced, namespace
 from .._arrays.precise import precise
 from .._arrays.pytree import Pytree
+from .._arrays.rows import take
 from .._inputs.arguments import as_bounds
 from .._inputs.checks import require
 from .._inputs.containers import as_numbers
 from .._inputs.types import Bounds, Data
+from .abstract import Plateaus
 from .domains import Box, limits_of
 from .field import Field
 from .function import LONGEST, Function, framed
+from .regions import Regions, level_regions
 
 MOST_AXES = 4  # A point reads six values along each.
 LONGEST_SCALE = 4.0  # Steps. A smooth array is crossed in strides of up to so many.
@@ -42,6 +45,7 @@ class _Table(Pytree):
     """An array, with two more values past each end, as a function of the offset from its first."""
 
     values: Float[Array, "*shape"]
+    terraced: Array | None  # Near a plateau, where no peak may rise between the values.
     holes: Array | None
     steps: Float[Array, " d"]
     depth: Scalar  # By which holes are sunk, so that no ascent enters. A descent's is negative.
@@ -64,8 +68,10 @@ class _Table(Pytree):
             near, inside = near - self.depth * holes, ~holes[tuple(2 + (t > 0.5))]
         level = near[(2,) * len(x)]  # Taken out, so that derivatives keep their digits.
         near = near - level
+        smooth = jnp.ones(near.shape, bool) if self.terraced is None else ~window(self.terraced)
         for _ in x:
-            near = jnp.moveaxis(_coefficients(near), 0, -1)
+            near = jnp.moveaxis(_coefficients(near, smooth[2:4]), 0, -1)
+            smooth = jnp.moveaxis(jnp.repeat(smooth[2:4], 3, axis=0), 0, -1)
         for axis in range(len(x)):
             near = reduce(
                 jnp.add, [w * row for w, row in zip(_weights(t[axis]), near, strict=True)]
@@ -73,16 +79,16 @@ class _Table(Pytree):
         return (level + near) * jnp.where(inside, 1, np.nan)
 
 
-def _coefficients(v: Float[Array, "6 ..."]) -> Float[Array, "6 ..."]:
+def _coefficients(v: Float[Array, "6 ..."], smooth: Array) -> Float[Array, "6 ..."]:
     """Those that the middle two of six values set."""
     rises = jnp.diff(v, axis=0)
     bends = jnp.diff(rises, axis=0)
     before, after = rises[1:3], rises[2:4]
-    bend = _least(bends[1:3], 2 * _least(bends[:2], bends[2:]))
+    bend = _least(bends[1:3], 2 * _least(bends[:2], bends[2:])) * smooth
     most = abs(_least(before, after)) + abs(bend) / 2
     slope = jnp.clip((before + after) / 2, -most, most)
     # A lone peak is rounded, and not flat.
-    peak = 2 * _least(after, -before)
+    peak = 2 * _least(after, -before) * smooth
     bend = jnp.where(abs(peak) > abs(bend), peak, bend)
     side = v[2:4] + bend / 27
     return jnp.stack([side - slope / 3, v[2:4] - bend / 54, side + slope / 3], 1).reshape(v.shape)
@@ -101,6 +107,19 @@ def _weights(t: Float[Array, ""]) -> Float[Array, " 6"]:
 
 class GridField(Function):
     """What `grid_field` makes."""
+
+    regions: Regions | None
+
+    def plateaus(self, z: Array, direction: Scalar) -> Plateaus | None:
+        if self.regions is None:
+            return None
+        xp, steps = namespace(z, *self.regions), for_call(cast(_Table, self.call).steps, z)
+        nodes = xp.round(self._argument(self.frame.to_data(z)) / steps).astype(int)
+        numbers = xp.asarray(self.regions.numbers)[
+            tuple((nodes % np.array(self.regions.numbers.shape)).T)
+        ]
+        below, above = take((self.regions.has_lower, self.regions.has_higher), numbers)
+        return Plateaus(numbers, xp.where(direction > 0, above, below))
 
     def _argument(self, x: Array) -> Array:
         return x - self.frame.origin
@@ -158,6 +177,9 @@ def grid_field(
     least, most = constant((v.min(), v.max()))
     size, middle = xp.where(most > least, most - least, 1), (least + most) / 2
     v = ((v - middle) / size).astype(float_type())
+    regions = (
+        None if is_traced(known := constant(v)) else level_regions(np.asarray(known), holes, wraps)
+    )
     v = _extended(v, wraps, mode="reflect", reflect_type="odd")  # So that the slope goes on.
     holes = None if holes is None else _extended(holes, wraps, mode="edge")
 
@@ -169,9 +191,9 @@ def grid_field(
     frame, _ = framed(
         None if ends is None else Box(ends[0], ends[1], wraps), constant(lower), scales, corners
     )
-    v, holes = jax.device_put((v, holes))
-    table = _Table(v, holes, steps, np.float64(0))
-    return GridField(frame, corners, xp.log(size), middle, None, table, np.float64(1))
+    v, terraced, holes = jax.device_put((v, _terraced(constant(v)), holes))
+    table = _Table(v, terraced, holes, steps, np.float64(0))
+    return GridField(frame, corners, xp.log(size), middle, None, table, np.float64(1), regions)
 
 
 def _without_holes(v: Array) -> tuple[Array, np.ndarray | None]:
@@ -195,6 +217,17 @@ def _extended(v: Array, wraps: np.ndarray, **past_an_end: Any) -> Array:
         ends = [(2, 2 + int(wrap)) if j == axis else (0, 0) for j in range(v.ndim)]
         v = namespace(v).pad(v, ends, **(dict(mode="wrap") if wrap else past_an_end))
     return v
+
+
+def _terraced(v: Array) -> Array | None:
+    """The values within two steps of three equal ones in a row. Two may lie astride a peak."""
+    xp, axes = namespace(v), range(v.ndim)
+    flat = reduce(xp.logical_or, [(v == xp.roll(v, 1, j)) & (v == xp.roll(v, -1, j)) for j in axes])
+    if xp is np and not flat.any():
+        return None
+    for j in axes:
+        flat = reduce(xp.logical_or, [xp.roll(flat, shift, j) for shift in range(-2, 3)])
+    return flat
 
 
 def _smoothness(v: Array) -> Array:

@@ -18,7 +18,7 @@ from .._arrays.pytree import static
 from .._inputs.types import Columns
 from .._sums.gaussian_sum import Accuracy
 from .._sums.moments import NOT_ASKED
-from .abstract import AbstractField, Jet
+from .abstract import AbstractField, Jet, Plateaus
 from .frame import ON_AXES
 
 
@@ -71,6 +71,12 @@ class WeightedTerms(AbstractField):
     @property
     def detail(self) -> int:
         return max(term.detail for term in self.terms)
+
+    def plateaus(self, z: Float[Array, "m d"], direction: Scalar) -> Plateaus | None:
+        first, *others = self.terms
+        return (
+            None if others else first.plateaus(self._within(0, z), direction * self.coefficients[0])
+        )
 
     def height(self, z: Float[Array, " d"]) -> Float[Array, ""]:
         heights = [term.height(self._within(k, z)) for k, term in enumerate(self.terms)]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from jaxtyping import Bool, Float, Int
 
 from .._arrays.algebra import length, matmul, squared_norm
-from .._arrays.keys import bin_keys, first_in_slot, generic_directions
+from .._arrays.keys import bin_keys, distinct_pairs, first_in_slot, generic_directions
 from .._arrays.loops import loop, repeat, roots
 from .._arrays.namespace import Array, namespace
 from .._arrays.rows import concatenate, marked, scatter, take, unsort
@@ -44,13 +44,18 @@ def same_place(points: Float[Array, "n d"], valid: Bool[Array, " n"]) -> Int[Arr
 def same_extremum(land: Landscape, ends: Extrema) -> Int[Array, " n"]:
     """For each end, the first one at the same place or on the same plateau."""
     leader = same_place(ends.points, ends.valid)
-    if not land.course.plateaus:
+    if not land.course.plateaus or not len(leader):
         return leader
     xp, everyone = namespace(leader), namespace(leader).arange(len(leader))
     distinct = ends.valid & (leader == everyone)
     order = xp.lexsort((ends.heights, ~distinct))
     heights, errors = take((ends.heights, ends.errors), order)
     tier = unsort(xp.cumsum(heights - xp.roll(heights, 1) > errors), order)
+
+    if (regions := land.field.plateaus(ends.points, land.direction)) is not None:
+        tier = distinct_pairs(tier, xp.where(distinct, regions.numbers, -1), 1).labels
+        first = scatter(everyone * 0 + len(order), tier, everyone, "min", tier >= 0)[tier]
+        return xp.where(tier >= 0, first, everyone)[leader]
 
     def firsts(left: Array) -> Array:
         return scatter(xp.full(len(order) + 1, len(order)), tier, everyone, "min", left)[tier]

@@ -12,6 +12,7 @@ from jaxtyping import Float, Int, PRNGKeyArray
 from scipy.special import digamma, fdtrc, gammaln, polygamma
 
 from .._arrays.algebra import ratio, root
+from .._arrays.memory import check_memory
 from .._arrays.namespace import Array
 from .._arrays.rows import totals
 from .evidence import PValues, features, tail_shares
@@ -41,6 +42,9 @@ def by_replicates(
     study: Study, z: Array, labels: Array, k: int, count: int, key: PRNGKeyArray
 ) -> PValues:
     exact = _log_deals(study) > np.log(FEWEST_DEALS)
+    check_memory(
+        4 * count * exact * len(study.groups), "The permutations", "Lower `n_permutations`."
+    )
     deals = _deals(study, count * exact, key)
     parts = [_centred(study, part) for part in _reduced(study, z, labels, k)]
     inflation = _serial_inflation(study, parts[:2])

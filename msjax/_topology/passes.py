@@ -15,7 +15,7 @@ from .._flow.extrema import Extrema, identify, same_place
 from .._flow.goals import Goal
 from .._flow.landscape import Landscape
 from .._flow.loop import follow, resolution, start_flows
-from .chords import DIRECT, SHORT, SPANNING, Landmarks, distinct_chords
+from .chords import DIRECT, SPANNING, Landmarks, distinct_chords
 from .merging import Edges, merge, to_higher
 
 TRIES = 2  # Searches for each pair of neighbouring basins, since one may lose its way.
@@ -23,7 +23,6 @@ STRETCH = 4.0  # Or, in a thorough search, for each stretch of so many bandwidth
 WAYS_OUT = 3  # Axes along which searches leave an extremum. The gentlest lead to passes.
 SEARCH_STEPS = 20  # A search that takes longer has lost its way. A thorough one gets twice this.
 BISECTIONS = 8  # A chord is flat at its lowest, so that is then right to 1e-5 of its dip.
-PLATEAU_CHORDS = 8  # The shortest between two parts. Some cut a corner of the rim.
 LONG = 16.0  # Bandwidths. Bisection may miss the dip in a chord that is longer.
 
 
@@ -89,9 +88,7 @@ def find_passes(
     rows, real = marked(rank_among_equals(_pair(joined), score, valid)[len(saddles.valid) :] == 0)
     stand_ins = _Spans(*take((a, b, ends, near), rows), real)
     if rough.course.plateaus:
-        stand_ins = concatenate(
-            stand_ins, _anchors(extrema, k, marks), _on_plateaus(rough, extrema, marks)
-        )
+        stand_ins = concatenate(stand_ins, _anchors(extrema, k, marks))
     return extrema, concatenate(saddles, _lowest_points(rough, stand_ins))
 
 
@@ -111,23 +108,6 @@ def _anchors(extrema: Extrema, known: int, marks: Landmarks) -> _Spans:
     near = nearest(sites(marks.points, marks.labels), points, real)
     others, labels = take((marks.points, marks.labels), near)
     return _Spans(points, others, xp.stack([rows, labels], axis=1), real, real)
-
-
-def _on_plateaus(land: Landscape, extrema: Extrema, marks: Landmarks) -> _Spans:
-    """A plateau with a ragged rim is found in parts. Chords between its own landmarks join them."""
-    xp, own = namespace(marks.points), take(extrema, marks.labels)
-    heights, errors = land.heights(marks.points, marks.labels >= 0)
-    level = (marks.labels >= 0) & (abs(heights - own.heights) <= errors + own.errors)
-    labels = xp.where(level, marks.labels, -1)
-    others = nearest(sites(marks.points, labels), marks.points, level, labels)
-    ends, b = xp.stack([labels, take(labels, others)], axis=1), take(marks.points, others)
-    squares, tied = (
-        squared_norm(b - marks.points),
-        abs(heights - take(heights, others)) <= 2 * errors,
-    )
-    tied = tied & level & (others >= 0) & (squares < SHORT**2)
-    rows, real = marked(rank_among_equals(_pair(ends), -squares, tied) < PLATEAU_CHORDS)
-    return _Spans(*take((marks.points, b, ends), rows), real, real)
 
 
 def _ways_out(land: Landscape, extrema: Extrema) -> _Searches:

@@ -43,6 +43,17 @@ def test_it_overshoots_at_no_step_or_plateau():
     assert (ms.max_count, ms.min_count) == (1, 1)
 
 
+def test_whole_numbers_make_terraces_but_no_new_maximum():
+    values = np.round(40 * hills((30, 30)))
+    parts = ((level, *ndimage.label(values >= level)) for level in np.unique(values))
+    true = sum(
+        (ndimage.maximum(values, part, range(1, k + 1)) == level).sum() for level, part, k in parts
+    )
+    ms = msjax.morse_smale(msjax.grid_field(values))
+    assert ms.max_count == true > 2
+    assert ms.max_persistence.min() > 0.95
+
+
 def test_persistence_agrees_with_a_cubical_complex():
     gudhi, values = pytest.importorskip("gudhi"), hills((70, 60))
     cubical = gudhi.CubicalComplex(top_dimensional_cells=values)
