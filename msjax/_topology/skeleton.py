@@ -53,7 +53,7 @@ class Skeleton(Result):
 
 
 @entry()
-def skeleton(ms: Partition, side: Manifolds = "descending", *, n_points: int = 65) -> Skeleton:
+def skeleton(ms: Partition, side: Manifolds = "descending", *, n_points: int = 257) -> Skeleton:
     """From each saddle, the flow lines to the two extrema that it joins: filaments, or valleys.
 
     A line that ends at an extremum which has been merged goes on from there, over the highest

@@ -1,5 +1,7 @@
 """Skeletons and ridges, over their field."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import Normalize, to_rgb
@@ -50,10 +52,9 @@ def skeleton(
     style.lines(ax, list(curves), field, pair, colors=RIDGE if up else VALLEY, linewidths=1.3)
     ends = np.unique(curves[:, [0, -1]].reshape(-1, 2), axis=0)
     style.marks(ax, ends, style.MAXIMA if up else style.MINIMA)
-    known = "saddles" in ax.get_legend_handles_labels()[1]
-    style.marks(
-        ax, curves[:, curves.shape[1] // 2], style.SADDLES | ({"label": None} if known else {}), 45
-    )
+    label = None if "saddles" in ax.get_legend_handles_labels()[1] else "saddles"
+    options: Any = style.SADDLES | dict(label=label, s=24, linewidths=0.5, zorder=3.5)
+    ax.scatter(*curves[:, curves.shape[1] // 2].T, **options)
     ax.autoscale_view()
     style.legend(ax)
     return ax

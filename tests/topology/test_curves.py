@@ -10,7 +10,7 @@ def test_the_skeleton_of_cosines_runs_along_the_axes(cosines, side):
     ms = msjax.morse_smale(cosines)
     s, extrema = msjax.skeleton(ms, side), ms.maxima if side == "descending" else ms.minima
     np.testing.assert_allclose(s.curves[:, [0, -1]], extrema[s.joins], atol=1e-4)
-    np.testing.assert_allclose(s.curves[:, 32], msjax.saddles(ms, side).points, atol=1e-6)
+    np.testing.assert_allclose(s.curves[:, 128], msjax.saddles(ms, side).points, atol=1e-6)
     np.testing.assert_allclose(s.profiles, np.cos(s.curves) @ [1, 2], atol=1e-5)
     np.testing.assert_allclose(s.lengths, abs(s.curves[:, 0] - s.curves[:, -1]).sum(1), rtol=1e-3)
     assert len(msjax.plot.skeleton(s).collections[1].get_segments()) == len(s.joins)
@@ -27,7 +27,7 @@ def test_a_skeleton_follows_a_bend_through_the_modes_that_were_merged():
 
 def test_one_cluster_has_an_empty_skeleton():
     s = msjax.skeleton(msjax.mode_clustering([[0, 0], [1, 1]], 2))
-    assert s.curves.shape == (0, 65, 2) and msjax.plot.skeleton(s)
+    assert s.curves.shape == (0, 257, 2) and msjax.plot.skeleton(s)
 
 
 def test_the_ridge_of_a_ring_is_a_circle():
