@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import jax
 from jaxtyping import Float
 
 from .devices import tuning
@@ -19,6 +20,11 @@ def padded(rows: Array, n: int, fill: float | None = 0) -> Array:
     padding = [(0, n - len(rows))] + [(0, 0)] * (rows.ndim - 1)
     how: Any = dict(mode="edge") if fill is None else dict(constant_values=fill)
     return namespace(rows).pad(rows, padding, **how)
+
+
+def with_blank[T](rows: T) -> T:
+    """One more row, which is not valid, so that there is always a row to index."""
+    return jax.tree.map(lambda a: padded(a, len(a) + 1), rows)
 
 
 def tiled(rows: Array, size: int | None = None, fill: float | None = 0) -> Array:

@@ -17,8 +17,9 @@ from .._inputs.arguments import Sample
 from .._inputs.checks import require
 from .._inputs.containers import as_numbers
 from .._inputs.types import Columns, Data
-from .curved import DEGREE, Globe, Rings, on_unit_sphere
 from .frame import Frame
+from .globe import DEGREE, Globe, on_unit_sphere
+from .rings import Rings
 from .walls import Walls
 
 

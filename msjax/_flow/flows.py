@@ -15,6 +15,7 @@ from .._arrays.namespace import Array, constant, for_call, namespace
 from .._arrays.order import spatial_order
 from .._arrays.pytree import static
 from .._arrays.rows import take, unsort
+from .._arrays.tiling import with_blank
 from .._fields.field import Field, as_field
 from .._inputs.arguments import as_choice, as_count, as_queries
 from .._inputs.types import Bounds, Columns, Data, Direction
@@ -154,7 +155,7 @@ def _destinations(land: Landscape, starts: Array) -> tuple[Extrema, Int[Array, "
     rough = land.for_ends(STEPS_PER_FLOW * len(starts))
     flows = follow(rough, start_flows(take(starts, order)), xp.ones(len(starts), bool))
     extrema, ids = identify(land, None, flows.position, flows.converged)
-    found, arrived = take(extrema, ids), ids >= 0
+    found, arrived = take(with_blank(extrema), ids), ids >= 0
     ends = xp.where(arrived[:, None], found.points, flows.position)
     heights = xp.where(arrived, found.heights, flows.height)
     return unsort((Extrema(ends, heights, found.errors, arrived), flows.steps), order)
@@ -164,5 +165,5 @@ def _curves(land: Landscape, starts: Array, count: int) -> tuple[Array, Array]:
     xp, m = namespace(starts), len(starts)
     curves, converged = trace_curves(for_curves(land, m, count), starts, xp.ones(m, bool), count)
     extrema, ids = identify(land, None, curves[:, -1], converged)
-    ends = xp.where(ids[:, None] >= 0, take(extrema.points, ids), curves[:, -1])
+    ends = xp.where(ids[:, None] >= 0, take(with_blank(extrema.points), ids), curves[:, -1])
     return xp.concatenate([curves[:, :-1], ends[:, None]], axis=1), ids >= 0

@@ -164,10 +164,12 @@ def _advance(
     height, due = land.direction * height, (flows.steps % PATIENCE == 0) & new.accepted
     climbs = settings.climbs & (flows.steps >= land.course.creeps_after)
     stalled = due & climbs & (abs(height - flows.earlier) <= error)
+    # A flow that is only kept back by a region where f is not finite has not arrived.
+    earlier = xp.where(xp.isfinite(height), xp.where(due, height, flows.earlier), -np.inf)
     position = land.domain.move(z, new.move)
     carried = {name: frame.carried(getattr(new.memory, name), z, position) for name in VECTORS}
     moved = Flows(
-        *(position, height, error, xp.where(due, height, flows.earlier), new.arrived | stalled),
+        *(position, height, error, earlier, new.arrived | stalled),
         *(flows.steps + 1, new.rising, new.memory._replace(**carried), flows.notes),
     )
     return moved, new.accepted

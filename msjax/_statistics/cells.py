@@ -7,9 +7,10 @@ from jaxtyping import Int
 
 from .._arrays.capacity import Capacity, count_of
 from .._arrays.namespace import Array, Count, for_call, namespace
-from .._fields.curved import Globe, Rings
 from .._fields.density import Density
 from .._fields.domains import Box, Sphere, Support
+from .._fields.globe import Globe
+from .._fields.rings import Rings
 from .._flow.flows import warn_unless
 from .._inputs.arguments import Sample, as_labels
 from .._inputs.checks import check_columns

@@ -37,8 +37,9 @@ class TwoSampleTest(GroupComparison):
     """The result of `two_sample_test`: a `GroupComparison` of the groups `"x"` and `"y"`.
 
     Attributes:
-        p_value, groups, clustering, labels, sizes, mass_p_values, shape_p_values, shares, effects,
-            intervals, count: as there. The rows of x come first, and intervals are of 95%.
+        p_value, mass_p_values, shape_p_values, groups, clustering, sizes, count: as there.
+        labels: those of x, and then those of y.
+        shares, effects, intervals: as there, for y against x, with 95% confidence.
         cell_p_values: as there; under `"split"`, for the shape alone.
         x_labels, y_labels: each row's cell.
         x_sizes, y_sizes: the rows of each sample in each cell.

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import jax
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
@@ -15,7 +14,7 @@ from .._arrays.neighbours import nearest, sites
 from .._arrays.order import spatial_order
 from .._arrays.pytree import Pytree, static
 from .._arrays.rows import marked, renumbering, select, take, totals, unsort
-from .._arrays.tiling import padded
+from .._arrays.tiling import with_blank
 from .._fields.field import Field
 from .._flow.extrema import Extrema
 from .._flow.landscape import Effort, Landscape
@@ -101,7 +100,7 @@ def _find(
     rows, real = select(extrema.valid, most)
     overflow = extrema.valid.sum() > len(rows)
     labels = renumbering(rows, real, len(extrema.valid))[labels]
-    extrema = _with_blank(take(extrema, rows)._replace(valid=real))
+    extrema = with_blank(take(extrema, rows)._replace(valid=real))
 
     marks = landmarks(extrema, starts, labels, flowed)
     thorough = rough.course.thorough and rough.effort is not Effort.DRAFT
@@ -116,13 +115,8 @@ def _find(
 
 def sorted_passes(passes: Passes) -> Passes:
     xp, (rows, real) = namespace(passes.valid), marked(passes.valid)
-    passes = _with_blank(take(passes, rows)._replace(valid=real))
+    passes = with_blank(take(passes, rows)._replace(valid=real))
     return take(passes, xp.lexsort((-passes.heights, ~passes.valid)))
-
-
-def _with_blank[T](rows: T) -> T:
-    """One more row, which is not valid, so that there is always a row to index."""
-    return jax.tree.map(lambda a: padded(a, len(a) + 1), rows)
 
 
 def _from_highest(land: Landscape, nodes: Extrema, reached: Array) -> Int[Array, " k"]:

@@ -118,3 +118,10 @@ def test_curves_on_the_grid_are_those_of_the_exact_sum():
 def test_a_flow_that_nearly_stops_at_an_inflection_soon_gathers_speed():
     data = np.random.default_rng(0).normal(size=(3000, 8))
     assert msjax.flow(msjax.kde(data), data).steps.max() < 80
+
+
+def test_the_rim_of_a_region_where_f_is_not_finite_is_no_extremum():
+    f = msjax.field(lambda x: jax.numpy.where(x[0] < 1, x[0], np.nan), bounds=(0, 2))
+    for run in (msjax.flow, msjax.flow_lines):
+        with pytest.warns(RuntimeWarning, match="3 of 3 points did not converge"):
+            run(f, [0.1, 0.5, 0.93])
