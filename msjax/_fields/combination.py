@@ -38,7 +38,7 @@ class WeightedTerms(AbstractField):
         first, columns = terms[0], _common_columns(terms)
         placings = [(term.unit, term.frame, term.corners) for term in terms]
         xp = namespace(*coefficients, *jax.tree.leaves(placings))
-        maps = xp.stack([first.frame.into(term.frame)[0] for term in terms])
+        maps, shifts = map(xp.stack, zip(*(first.frame.into(t.frame) for t in terms), strict=True))
         # One unit of the frame must not be longer than any term's.
         shrink = constant(xp.linalg.norm(constant(maps), 2, axis=(1, 2)).max())
         factors, units = xp.asarray(coefficients, float), xp.stack([term.unit for term in terms])
@@ -50,7 +50,6 @@ class WeightedTerms(AbstractField):
         frame = replace(first.frame, scale=first.frame.scale / shrink)
         corners = reduce(_around, [term.corners for term in terms])
         baseline = sum(c * term.baseline for c, term in zip(coefficients, terms, strict=True))
-        shifts = xp.stack([frame.into(term.frame)[1] for term in terms])
         each = tuple(terms), factors * xp.exp(units - unit), maps / shrink, shifts
         decays = all(term.decays for term in terms)
         return cls(frame, corners, unit, baseline, columns, *each, sign, decays)

@@ -61,9 +61,14 @@ class Curved(Frame):
     def _periods(self) -> Float[Array, " d"]:
         return self.limits.whole[1] - self.limits.whole[0]
 
+    @property
+    def _same_part(self) -> Float[np.ndarray, "r r"]:
+        """1 for each pair of columns that belong to one circle or sphere."""
+        return self.members.T @ self.members
+
     def _each(self, values: Array) -> Array:
         """In each round column, the sum over its part."""
-        return matmul(values, self.members.T @ self.members)
+        return matmul(values, self._same_part)
 
     def _outward(self, z: Array) -> Array:
         """The unit normals of all parts, side by side. A part's centre goes to its last axis."""
@@ -72,7 +77,7 @@ class Curved(Frame):
 
     def _across(self, z: Array) -> Float[Array, "m r r"]:
         normal = self._outward(z)
-        return normal[:, None] * normal[..., None] * (self.members.T @ self.members)
+        return normal[:, None] * normal[..., None] * self._same_part
 
     def is_like(self, other: Frame) -> bool:
         if not isinstance(other, type(self)) or (self.wraps != other.wraps).any():
@@ -85,13 +90,12 @@ class Curved(Frame):
 
     def between(self, a: Array, b: Array, share: Scalar) -> Array:
         xp, flat, (a, b) = namespace(a, b), super().between(a, b, share), map(self._outward, (a, b))
+        cosine = self._each(a * b)
         # Opposite points have many shortest ways, of which the nudge picks one.
-        way = (
-            b + epsilon() ** 0.5 * (self._each(a * b) < -0.999) * generic_directions(self.rank, 1).T
-        )
+        way = b + epsilon() ** 0.5 * (cosine < -0.999) * generic_directions(self.rank, 1).T
         way = way - a * self._each(a * way)
         sine = root(self._each(way * way))
-        angle = share * angle_of(sine, self._each(a * b))
+        angle = share * angle_of(sine, cosine)
         return self.onto(
             xp.where(self._round, a * xp.cos(angle) + ratio(way, sine) * xp.sin(angle), flat)
         )
@@ -128,9 +132,7 @@ class Curved(Frame):
     def into(self, other: Frame) -> tuple[Array, Array]:
         xp, flat = namespace(self.scale, other.scale), ~self._round
         a, b = constant((self, other))
-        turns = self._outward(b.from_data(a.position(xp.eye(self.rank)))) * (
-            self.members.T @ self.members
-        )
+        turns = self._outward(b.from_data(a.position(xp.eye(self.rank)))) * self._same_part
         ratios = self.scale / other.scale
         ratios = xp.concatenate([ratios, ratios[self.members.argmax(1)]])
         return (turns + np.diag(flat)) * ratios, other.from_data(self.origin) * flat

@@ -18,13 +18,11 @@ from .._arrays.rows import totals
 from .evidence import PValues, features, tail_shares
 from .study import Study
 
-MASS_SHARE = (
-    0.75  # Of the level, since most studies are after a change of mass. Shape has the rest.
-)
+# Of the level, since most studies are after a change of mass. Shape has the rest.
+MASS_SHARE = 0.75
 FEWEST_DEALS = 2000  # Distinct ones. Fewer give too coarse a p-value to share among cells.
-MOST_BORROWED = (
-    4.0  # Degrees of freedom from the other cells, whose statistics are not independent.
-)
+# Degrees of freedom from the other cells, whose statistics are not independent.
+MOST_BORROWED = 4.0
 LEAST_VARIANCE = 0.5  # Of what independent rows would give. Less is luck, or counts that tie.
 FEWEST_ROWS = 3  # Of a replicate in a cell. The mean of fewer is far from Gaussian.
 FEWEST_SUCCESSIVE = 16  # Pairs of replicates. Fewer say too little of their correlation.

@@ -66,7 +66,10 @@ def given_cells(
     if field.columns and sample.columns:
         check_columns(sample.columns, field.columns, "data")
         values = values[:, [sample.columns.index(column) for column in field.columns]]
-    known = namespace(values, given.labels) is np and field.data.shape == values.shape
+    known = namespace(values, given.labels) is np and values.shape == (
+        len(given.labels),
+        field.dimension,
+    )
     same = known and (abs(field.data - values) < 1e-6 * field.frame.scale).all()
     labels = given.labels if same else given.predict(values)
     return Cells(density, given, labels, given.count, len(given.sizes))

@@ -15,9 +15,8 @@ from .._topology.ridges import Ridges
 from .._topology.skeleton import Skeleton
 from . import _style as style
 
-PIXELS = (
-    320  # Across the box. Only values are needed, so they can be finer than the cells' colours.
-)
+# Across the box. Only values are needed, so they can be finer than the cells' colours.
+PIXELS = 320
 RIDGE, VALLEY = "#d1495b", "#1f78b4"
 
 
