@@ -20,7 +20,8 @@ from ._statistics.comparison import GroupComparison
 from ._statistics.difference import DensityDifference, density_difference
 from ._statistics.energy import EnergyTest, energy_test
 from ._statistics.mode_clustering import mode_clustering
-from ._statistics.regression import MorseSmaleRegression, morse_smale_regression
+from ._statistics.regression.fitting import morse_smale_regression
+from ._statistics.regression.result import MorseSmaleRegression
 from ._statistics.signature import Signature, signature
 from ._statistics.tree import MergeTree
 from ._statistics.two_sample import TwoSampleTest, two_sample_test

@@ -2,13 +2,15 @@
 
 import abc
 import html
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from ._arrays.namespace import is_traced
 from ._arrays.pytree import Pytree
 from ._extras import extra
+from ._inputs.arguments import as_choice
+from ._inputs.types import Library
 
 if TYPE_CHECKING:
     import pandas
@@ -90,7 +92,7 @@ class Result(Pytree):
     def _heading(self) -> list[str]:
         return []
 
-    def to_frame(self, library: Literal["pandas", "polars"] = "pandas") -> "DataFrame":
+    def to_frame(self, library: Library = "pandas") -> "DataFrame":
         """The whole of the first table that is printed.
 
         A column of the data that is named like one of the table's keeps its name, and the table's
@@ -112,8 +114,6 @@ class Result(Pytree):
             >>> c.to_frame()["size"].tolist()
             [3, 2]
         """
-        if library not in ("pandas", "polars"):
-            raise ValueError(f"`library` is {library!r}. Pass 'pandas' or 'polars'.")
         table = self._tables()[0]
         if not table.readable:
             raise ValueError("A traced or batched result has no frame. Take one member of it.")
@@ -122,7 +122,7 @@ class Result(Pytree):
             while name in own:
                 name += "_"
             columns[name] = np.asarray(values)[: int(table.count)]
-        return extra(library, library).DataFrame(columns | own)
+        return frame_of(columns | own, library)
 
     def __repr__(self) -> str:
         if not all(table.readable for table in self._tables()):
@@ -134,6 +134,10 @@ class Result(Pytree):
             return None
         heading = [f"<p>{html.escape(line)}</p>" for line in self._heading()]
         return "".join([*heading, *(table.html() for table in self._tables())])
+
+
+def frame_of(columns: dict[str, Any], library: Library) -> "DataFrame":
+    return extra(as_choice(library, "library", ("pandas", "polars")), library).DataFrame(columns)
 
 
 def column_names(names: Any, d: int) -> list[Any]:

@@ -10,7 +10,7 @@ from ._extras import extra
 from ._inputs.arguments import as_response
 from ._inputs.types import Bandwidth, ClusterCount, Data, Method
 from ._statistics.mode_clustering import mode_clustering
-from ._statistics.regression import morse_smale_regression
+from ._statistics.regression.fitting import morse_smale_regression
 
 extra("sklearn", "scikit-learn")
 
@@ -115,6 +115,7 @@ class MorseSmaleRegressor(RegressorMixin, BaseEstimator):
     _: dataclasses.KW_ONLY
     persistence: float | None = None
     ridge: float | None = None
+    n_cells: int | None = None
     method: Method = "auto"
 
     def fit(self, X: Data, y: Data, sample_weight: Data | None = None) -> Self:

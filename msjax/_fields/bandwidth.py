@@ -8,7 +8,7 @@ from .._arrays.loops import search
 from .._arrays.namespace import Array, constant, namespace
 from .._arrays.precise import about_middle
 from .._inputs.types import Rule
-from .leave_one_out import best_factors
+from .leave_one_out import SIZES, best_factors
 from .ranges import Ranges, tamed
 
 RULES = get_args(Rule.__value__)
@@ -25,12 +25,17 @@ def rule_factor(rule: str, weights: Float[Array, " n"], spans: Ranges) -> Float[
 
 
 def by_rule(
-    rule: str, data: Float[Array, "n d"], weights: Array, spans: Ranges, y: Array | None = None
+    rule: str,
+    data: Float[Array, "n d"],
+    weights: Array,
+    spans: Ranges,
+    y: Array | None = None,
+    most_rows: int = SIZES[-1],
 ) -> Float[Array, " d"]:
     if rule == "cv":
         start = constant(by_rule("gradient", data, weights, spans))
         y = None if y is None else tamed(about_middle(y, weights)[1][:, None], weights)[:, 0]
-        return start * search(best_factors, (data - spans.median) / start, weights, y)
+        return start * search(best_factors, (data - spans.median) / start, weights, y, most_rows)
     xp = namespace(data, weights)
     varies = spans.most > spans.least
     share = weights / weights.sum()

@@ -35,7 +35,7 @@ class _Rows(NamedTuple):
 
 
 def best_factors(
-    points: Float[Array, "n d"], weights: Array, y: Array | None
+    points: Float[Array, "n d"], weights: Array, y: Array | None, most_rows: int
 ) -> Float[Array, " d"]:
     """The bandwidths for points that were scaled by a first guess."""
     xp, n = namespace(points, weights, y), len(points)
@@ -43,7 +43,7 @@ def best_factors(
     order = z_order(points * (weights > 0)[:, None])
     order = order[xp.argsort(weights[order] <= 0, stable=True)]
     turn, present = xp.asarray(scrambled(n)), (weights > 0).sum()
-    rows = order[turn[xp.argsort(turn >= present, stable=True)][: SIZES[-1]]]
+    rows = order[turn[xp.argsort(turn >= present, stable=True)][:most_rows]]
     points, weights, y = take((points, weights, y), rows)
     used = (weights > 0).sum()
     least, most = xp.stack([_limits(column, weights, y is None) for column in points.T], axis=1)

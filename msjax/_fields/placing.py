@@ -79,7 +79,7 @@ def placing(
         h = rows.by_rule(as_choice(h, "bandwidth", RULES), y)
     else:
         h = as_bandwidth(h, rows.values.shape[1], sample.columns)
-    return rows.placed(h)._replace(responses=y)
+    return rows.placed(h)
 
 
 @entry()

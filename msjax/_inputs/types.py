@@ -15,6 +15,7 @@ type Rule = Literal["gradient", "scott", "silverman", "cv", "neighbours"]
 type Bandwidth = Data | Rule | None
 type Bounds = Data | tuple[Data, Data]
 type Method = Literal["auto", "exact"]
+type Library = Literal["pandas", "polars"]
 type Direction = Literal["ascent", "descent"]
 type Manifolds = Literal["descending", "ascending"]
 type ClusterCount = Count | Literal["auto"]

@@ -1,5 +1,7 @@
 """A plane in each cell, with its errors, in the data's units."""
 
+from typing import NamedTuple
+
 import jax
 import numpy as np
 from jaxtyping import Float, Int
@@ -16,7 +18,16 @@ from .._inputs.checks import check_aligned, check_digits
 from .._inputs.containers import as_numbers
 from .._inputs.types import Columns, Data
 from .._summaries import Result, Table
-from .least_squares import DOUBLE, SINGLE, design, overall_plane, solve, spreads, standardised
+from .least_squares import (
+    DOUBLE,
+    SINGLE,
+    Plane,
+    design,
+    overall_plane,
+    solve,
+    spreads,
+    standardised,
+)
 
 
 class CellFit(Result):
@@ -26,8 +37,8 @@ class CellFit(Result):
         intercepts, slopes: each cell's plane. An empty cell has the overall one.
         sizes: the number of rows in each cell.
         r_squared: the share of a cell's variance that its plane explains; 1 if there is none.
-        standard_errors: those of the slopes, by the sandwich formula HC0. They ignore that
-            the cells may have been chosen from y, and mean little in a cell of few rows.
+        standard_errors: those of the slopes, by the sandwich formula HC0, for cells that were
+            not chosen from y. A cross-validated regression's allow for that choice.
         intercept_errors: the same for the intercepts.
         levels: the plane's height at each cell's centre.
         columns: the names of the columns, if x was a frame.
@@ -140,16 +151,38 @@ def fit_cells(
     return fitted(precise(x), precise(y), labels, k, weights, ridge, columns)
 
 
+class Prior(NamedTuple):
+    """The plane that each cell is shrunk toward."""
+
+    origin: Precise
+    heights: Precise  # At the origin.
+    slopes: Float[Array, "k d"]
+
+
 def fitted(
-    x: Precise, y: Precise, labels: Array, k: int, weights: Array, ridge: Scalar, columns: Columns
+    x: Precise,
+    y: Precise,
+    labels: Array,
+    k: int,
+    weights: Array,
+    ridge: Scalar,
+    columns: Columns,
+    prior: Prior | None = None,
 ) -> CellFit:
-    """`fit_cells`, for arguments that have been checked."""
-    return _fitted(*for_call((x, y, labels, weights, ridge)), k, columns)
+    """`fit_cells`, for arguments that have been checked. The prior is by default the sample's."""
+    return _fitted(*for_call((x, y, labels, weights, ridge, prior)), k, columns)
 
 
 @compiled("k", "columns")
 def _fitted(
-    xs: Precise, ys: Precise, labels: Array, weights: Array, ridge: Scalar, k: int, columns: Columns
+    xs: Precise,
+    ys: Precise,
+    labels: Array,
+    weights: Array,
+    ridge: Scalar,
+    given: Prior | None,
+    k: int,
+    columns: Columns,
 ) -> CellFit:
     xp, x, y = namespace(labels), standardised(xs, weights), standardised(ys, weights)
     variances = spreads(x.values, weights)
@@ -157,16 +190,21 @@ def _fitted(
     single, spread = (xs.low == 0).all(0), root(constant(variances[1:]))
     noise = xp.where(single, SINGLE, DOUBLE) * spread + DOUBLE * abs(x.origin.high) / x.unit
     cells = design(x.values, y.values, labels, k, weights)
-    groups, prior = cells.groups, overall_plane(x.values, y.values, weights, noise).about(cells)
-    found, rows, inverses = solve(cells, ridge * variances[None], prior, noise)
-    coefficients = xp.where(groups.total(cells.weights.sum(1)) == 0, prior, found[0])
+    if given is None:
+        plane = overall_plane(x.values, y.values, weights, noise)
+    else:
+        place = (given.origin - x.origin) / x.unit, (given.heights - y.origin) / y.unit
+        plane = Plane(*place, given.slopes * x.unit / y.unit)
+    groups, prior = cells.groups, plane.about(cells)
+    found, rows, inverses = solve(cells, ridge * variances, prior, noise)
+    coefficients = xp.where(groups.total(cells.weights.sum(1)) == 0, prior, found)
 
     residuals = cells.y - (cells.rows * coefficients[groups.owner, None]).sum(2, keepdims=True)
     left, variance = (groups.products(cells.weights, a**2)[:, 0, 0] for a in (residuals, cells.y))
     slopes, centres = coefficients[:, 1:] * (y.unit / x.unit), x.origin + x.unit * cells.centres
     levels = y.origin.whole + y.unit * (cells.means + coefficients[:, 0])
     # Each row's influence on the coefficients, and last on the plane's height at 0.
-    influence = matmul(cells.weights * residuals * rows, inverses[0][groups.owner])
+    influence = matmul(cells.weights * residuals * rows, inverses[groups.owner])
     to_zero = xp.concatenate([xp.ones((k, 1)), -centres.whole / x.unit], axis=1)[groups.owner, None]
     influence = xp.concatenate([influence, (influence * to_zero).sum(2, keepdims=True)], axis=2)
     errors = root(groups.total((influence**2).sum(1))) * y.unit

@@ -1,4 +1,4 @@
-"""The one ridge solver: weighted least squares in all cells, for any number of penalties."""
+"""Weighted least squares in all cells, to the last digit that their rows hold."""
 
 from typing import NamedTuple
 
@@ -69,40 +69,40 @@ def standardised(x: Precise, weights: Float[Array, " n"]) -> Standardised:
 
 
 class Plane(NamedTuple):
-    centre: Float[Array, "1 d"]
-    mean: Float[Array, " 1"]
-    slopes: Float[Array, " d"]
+    centre: Float[Array, "#k d"]
+    mean: Float[Array, " #k"]
+    slopes: Float[Array, "#k d"]
 
     def about(self, cells: Design) -> Float[Array, "k 1+d"]:
         """Its coefficients about each cell's mean."""
-        rise = self.mean + matmul(cells.centres - self.centre, self.slopes) - cells.means
+        rise = self.mean + ((cells.centres - self.centre) * self.slopes).sum(1) - cells.means
         return namespace(rise).concatenate([rise[:, None], self.slopes + 0 * cells.centres], axis=1)
 
 
 def overall_plane(x: Array, y: Array, weights: Array, noise: Scalar = SINGLE) -> Plane:
     xp = namespace(x, y, weights)
-    whole, zeros = design(x, y, xp.zeros(len(x), int), 1, weights), xp.zeros((1, 1 + x.shape[1]))
-    coefficients = solve(whole, zeros, zeros, noise).coefficients
-    return Plane(whole.centres, whole.means, coefficients[0, 0, 1:])
+    whole, zeros = design(x, y, xp.zeros(len(x), int), 1, weights), xp.zeros(1 + x.shape[1])
+    coefficients = solve(whole, zeros, zeros[None], noise).coefficients
+    return Plane(whole.centres, whole.means, coefficients[:, 1:])
 
 
 class Solution(NamedTuple):
-    coefficients: Float[Array, "penalties k 1+d"]
+    coefficients: Float[Array, "k 1+d"]
     rows: Float[Array, "tiles size 1+d"]  # In the basis in which they were solved for.
-    inverses: Float[Array, "penalties k 1+d 1+d"]  # From a pull in that basis to coefficients.
+    inverses: Float[Array, "k 1+d 1+d"]  # From a pull in that basis to coefficients.
 
 
 def solve(
-    cells: Design, penalties: Float[Array, "penalties 1+d"], prior: Array, noise: Scalar = SINGLE
+    cells: Design, penalty: Float[Array, " 1+d"], prior: Array, noise: Scalar = SINGLE
 ) -> Solution:
-    """Shrunk toward `prior`. The least penalty comes first. `noise` is the columns' rounding."""
-    xp, basis = namespace(cells.rows, penalties), _basis(cells, penalties[0], noise)
-    rows, gram = _normal_equations(cells, basis, penalties[:, None, None])
+    """Shrunk toward `prior`. `noise` is the columns' rounding."""
+    xp, basis = namespace(cells.rows, penalty), _basis(cells, penalty, noise)
+    rows, gram = _normal_equations(cells, basis, penalty)
     dropped = xp.eye(basis.shape[1]) * ~basis.any(1, keepdims=True)
     inverses = matmul(xp.linalg.inv(gram + dropped), basis.mT)
     pull = cells.groups.products(cells.weights * cells.y, rows)
-    pull = pull + matmul((penalties[:, None] * prior)[:, :, None], basis)
-    return Solution(matmul(pull, inverses)[:, :, 0], rows, inverses)
+    pull = pull + matmul((penalty * prior)[:, None], basis)
+    return Solution(matmul(pull, inverses)[:, 0], rows, inverses)
 
 
 def _normal_equations(cells: Design, basis: Array, penalty: Array) -> tuple[Array, Array]:

@@ -18,7 +18,7 @@ from .._inputs.types import Bounds, Data, Method
 from .._summaries import Result, Table
 from .._topology.complex import MorseSmale, morse_smale
 from .cell_fit import CellFit, fitted
-from .regression import piecewise, unwrapped
+from .piecewise import piecewise, unwrapped
 
 MOVING_BOUNDARIES = (
     "The planes of a signature also change as the boundaries between its cells move, and msjax "

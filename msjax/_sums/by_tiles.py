@@ -83,7 +83,7 @@ def _log_sum(
     shape = 1 + (tiles.responses is not None), len(factors(d, derivatives)[0]) + adaptive, m
     held = m * size + (m + size) * shape[0] * shape[1]  # A tile's terms, features and moments.
     group = max(1, min(tuning().group, LARGEST_ROUND // held))
-    whole, centred = partial(_pairs, queries, sets), partial(_centred_pairs, queries, sets)
+    whole, centred = partial(whole_pairs, queries, sets), partial(_centred_pairs, queries, sets)
     most, floor = bounds(tiles, queries.high)
     if tiles.screened:
         most, floor = screened(tiles, queries, most, floor, cutoff)
@@ -100,20 +100,20 @@ def _log_sum(
         lambda: jnp.where(loose, shares(floor), -1).max(1) > 0,
         lambda: jnp.zeros(len(most), bool),
     )
-    floor = _fold(tiles, doubtful, whole, largest_term, jnp.maximum, group, floor)
+    floor = fold(tiles, doubtful, whole, largest_term, jnp.maximum, group, floor)
     floor = max_over_sample(floor, tiles.mesh)
 
     wanted = needed(shares(floor), tiles.mesh)
     widest = WIDEST * jnp.maximum(1, jnp.exp(-cutoff.max() / 2) / ROUGH**0.5)
     wide = ((tiles.upper - tiles.lower).max(1) > widest) | (epsilon() * floor < -1).any()
     form = partial(product, derivatives, floor)
-    sums = _fold(tiles, wanted & ~wide, centred, form, jnp.add, group, jnp.zeros(shape))
+    sums = fold(tiles, wanted & ~wide, centred, form, jnp.add, group, jnp.zeros(shape))
     form = partial(about_queries, derivatives, floor)
-    sums = _fold(tiles, wanted & wide, whole, form, jnp.add, max(1, group // (4 * d)), sums)
+    sums = fold(tiles, wanted & wide, whole, form, jnp.add, max(1, group // (4 * d)), sums)
     return from_moments(floor, sum_over_sample(sums, tiles.mesh), d, adaptive)
 
 
-def _pairs(queries: Precise, sets: Array | None, tile: Tiles) -> Pairs:
+def whole_pairs(queries: Precise, sets: Array | None, tile: Tiles) -> Pairs:
     log_weights = tile.log_weights
     if tile.log_draws is not None:
         draws = jnp.asarray(tile.log_draws).at[sets].get(mode="promise_in_bounds")
@@ -123,7 +123,7 @@ def _pairs(queries: Precise, sets: Array | None, tile: Tiles) -> Pairs:
 
 def _centred_pairs(queries: Precise, sets: Array | None, tile: Tiles) -> Pairs:
     sources, moved = ((x.high - tile.centre[:, None]) + x.low for x in (tile.points, queries))
-    return _pairs(queries, sets, tile)._replace(sources=sources, queries=moved)
+    return whole_pairs(queries, sets, tile)._replace(sources=sources, queries=moved)
 
 
 class _Load(NamedTuple):
@@ -132,7 +132,7 @@ class _Load(NamedTuple):
     pairs: Pairs
 
 
-def _fold(
+def fold(
     tiles: Tiles,
     wanted: Array,
     load: Callable[[Tiles], Pairs],

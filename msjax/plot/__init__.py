@@ -6,9 +6,10 @@ extra("matplotlib", "matplotlib")
 
 from ._comparison import comparison  # noqa: E402
 from ._curves import ridges, skeleton  # noqa: E402
-from ._diagrams import persistence, regression  # noqa: E402
+from ._diagrams import persistence  # noqa: E402
 from ._graphs import difference, signature  # noqa: E402
 from ._partitions import cells, clusters  # noqa: E402
+from ._regression import regression  # noqa: E402
 from ._tree import tree  # noqa: E402
 
 __all__ = [

@@ -11,7 +11,7 @@ from .._fields.field import Field
 from .._inputs.types import ColumnChoice
 from .._statistics.bootstrap import Bootstrap
 from .._statistics.clustering import Clustering
-from .._statistics.regression import MorseSmaleRegression
+from .._statistics.regression.result import MorseSmaleRegression
 from .._statistics.signature import Signature
 from .._summaries import column_names
 from .._topology.boundary import boundary

@@ -1,6 +1,6 @@
 """What the pictures share."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from itertools import chain
 from typing import Any
 
@@ -8,6 +8,7 @@ import numpy as np
 from jaxtyping import Float
 from matplotlib import colormaps
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.collections import LineCollection
 from matplotlib.patheffects import withStroke
 
@@ -19,6 +20,8 @@ from .._summaries import column_names
 
 MOST_POINTS = 20_000  # More would only hide each other.
 FEWEST_OF_EACH = 50  # So that no small cluster is thinned away.
+MOST_NUMBERS = 40  # More would cover each other.
+PLAIN: dict[str, Any] = dict(parse_math=False, usetex=False)  # A dollar sign in a name stays one.
 MAXIMA: dict[str, Any] = dict(marker="^", color="#1f5fbf", edgecolors="white", label="maxima")
 MINIMA: dict[str, Any] = dict(marker="v", color="#2a9a47", edgecolors="white", label="minima")
 SADDLES: dict[str, Any] = dict(marker="X", color="0.1", edgecolors="white", label="saddles")
@@ -31,12 +34,12 @@ def checked[T](result: T, *kinds: type) -> T:
     return for_call(result)
 
 
-def axes(ax: Axes | None, width: float = 6.4) -> Axes:
+def axes(ax: Axes | None, width: float = 6.4, height: float = 4.8) -> Axes:
     if ax is not None:
         return ax
     from matplotlib import pyplot  # Importing it chooses a back end.
 
-    return pyplot.subplots(figsize=(width, 4.8), layout="constrained")[1]
+    return pyplot.subplots(figsize=(width, height), layout="constrained")[1]
 
 
 def colours(labels: Array) -> np.ndarray:
@@ -95,6 +98,21 @@ def number(ax: Axes, point: Array, label: Count) -> None:
     ax.text(float(point[0]), float(point[1]), str(label), path_effects=halo, **options)
 
 
+def numbers(ax: Axes, points: Array) -> None:
+    """On the first points, which are those of the first rows of the result's table."""
+    for label, point in enumerate(points[:MOST_NUMBERS]):
+        number(ax, point, label)
+
+
+def ticks(axis: Axis, names: Sequence[Hashable], **options: Any) -> None:
+    """One at each whole number."""
+    axis.set_ticks(range(len(names)), [str(name) for name in names], **PLAIN | options)
+
+
+def title(ax: Axes, text: str) -> None:
+    ax.set_title(text, size=10, **PLAIN)
+
+
 def chosen(field: Field, columns: ColumnChoice, count: int) -> list[int]:
     """The numbers of `count` columns, given by name or by number."""
     names = column_names(field.columns, field.dimension)
@@ -106,18 +124,19 @@ def chosen(field: Field, columns: ColumnChoice, count: int) -> list[int]:
 
 
 def name_axes(ax: Axes, x: Hashable, y: Hashable) -> None:
-    """Names come from users, so a dollar sign stays a dollar sign."""
     ax.locator_params(axis="x", nbins=7)
-    ax.set_xlabel(str(x), parse_math=False, usetex=False)
-    ax.set_ylabel(str(y), parse_math=False, usetex=False)
+    ax.set_xlabel(str(x), **PLAIN)
+    ax.set_ylabel(str(y), **PLAIN)
 
 
-def legend(ax: Axes, handles: Any = None) -> None:
+def legend(ax: Axes, handles: Any = None, columns: int = 5) -> None:
     """Below the axes, where it hides nothing."""
-    options: dict[str, Any] = dict(frameon=False, ncols=5, handletextpad=0.4, columnspacing=1.2)
+    options: dict[str, Any] = dict(
+        frameon=False, ncols=columns, handletextpad=0.4, columnspacing=1.2
+    )
     handles = handles or ax.get_legend_handles_labels()[0]
     if handles:
         below = 0.5, -0.12 * ax.axison
         key = ax.legend(handles=handles, loc="upper center", bbox_to_anchor=below, **options)
         for text in key.get_texts():
-            text.set(parse_math=False, usetex=False)
+            text.set(**PLAIN)

@@ -86,3 +86,34 @@ def test_ties_in_a_column_do_not_drive_its_bandwidth_to_zero(blobs):
 def test_a_wild_row_does_not_set_the_cv_rule(blobs):
     found = msjax.select_bandwidth(np.r_[blobs, [[1e6, 1e6]]], "cv")
     np.testing.assert_allclose(found, msjax.select_bandwidth(blobs, "cv"), rtol=0.2)
+
+
+@pytest.mark.parametrize("d", [1, 3])
+def test_degree_one_equals_weighted_least_squares_with_its_derivatives(d, float64):
+    random = np.random.default_rng(d)
+    x, y, weights = random.normal(size=(300, d)), random.normal(size=300), random.uniform(size=300)
+    m, points = msjax.kernel_regression(x, y, 0.9, degree=1, weights=weights), x[:9] + 0.1
+
+    def height(point):
+        rows = jax.numpy.c_[np.ones(300), x - point]
+        left = rows.T * jax.nn.softmax(exponents(point[None], x, 0.9)[0] + np.log(weights))
+        return jax.numpy.linalg.solve(left @ rows, left @ y)[0]
+
+    for ours, true in (
+        (m, height),
+        (m.gradient, jax.grad(height)),
+        (m.hessian, jax.hessian(height)),
+    ):
+        np.testing.assert_allclose(ours(points), jax.jit(jax.vmap(true))(points), atol=3e-4)
+    np.testing.assert_allclose(
+        jax.grad(m)(points[0] if d > 1 else points[0, 0]), m.gradient(points)[0]
+    )
+
+
+def test_degree_one_has_no_false_extremum_at_the_edge_of_a_slope():
+    x = np.random.default_rng(0).uniform(size=(500, 2))
+    m = msjax.kernel_regression(x, 1e9 + x @ [2, -1], 0.1, degree=1)
+    np.testing.assert_allclose(m.gradient([[0, 0], [1, 0.5]]), [[2, -1]] * 2, atol=0.01)
+    assert msjax.morse_smale(m, x).count == 1
+    with pytest.raises(ValueError, match="`degree` is 2"):
+        msjax.kernel_regression(x, x[:, 0], 0.1, degree=2)

@@ -101,6 +101,14 @@ def test_a_regression_draws_each_cells_line(d):
     np.testing.assert_allclose(ends[..., 1], abs(ends[..., 0]), atol=0.15)
 
 
+def test_a_regression_in_many_columns_shows_rules_and_slopes_as_text():
+    x = pd.DataFrame(np.random.default_rng(0).uniform(-1, 1, (300, 3)), columns=["$a$", "b", "c"])
+    ax = draw(plot.regression, msjax.morse_smale_regression(x, 7 * abs(x["$a$"]) + 3 * x.b))[0]
+    assert [label.get_text()[:8] for label in ax.get_yticklabels()] == ["0: $a$ ≤", "1: $a$ ≥"]
+    slopes = [float(text.get_text().split()[0]) for text in ax.texts]
+    np.testing.assert_allclose(slopes, [-7, 3, 0, 7, 3, 0], atol=0.02)
+
+
 def test_a_bootstrap_fades_unsure_rows_and_draws_its_band(blobs):
     u = msjax.bootstrap(msjax.mode_clustering(blobs), key=KEY)
     dots = next(c for c in draw(plot.clusters, u)[0].collections if len(c.get_offsets()) == 400)

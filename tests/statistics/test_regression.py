@@ -1,5 +1,6 @@
 import pickle
 
+import jax
 import numpy as np
 import pandas as pd
 import pytest
@@ -102,12 +103,83 @@ def test_degenerate_samples_give_one_cell_at_the_mean(x, y):
 
 
 @pytest.mark.parametrize(
-    ("name", "most"), [("concrete", 0.75), ("airfoil", 0.6), ("diabetes", 1.02)]
+    ("name", "most", "cells"),
+    [("concrete", 0.65, 12), ("airfoil", 0.52, 20), ("diabetes", 1.001, 1)],
 )
-def test_real_samples_are_predicted_better_than_by_one_plane(real, name, most):
+def test_real_samples_are_predicted_by_few_cells_far_better_than_by_one(real, name, most, cells):
     *columns, y = real(name).to_numpy(float).T
     x, held = np.transpose(columns), np.random.default_rng(0).permutation(len(y)) % 5 == 0
-    errors = msjax.morse_smale_regression(x[~held], y[~held]).predict(x[held]) - y[held]
+    reg = msjax.morse_smale_regression(x[~held], y[~held])
     plane = np.c_[x, np.ones(len(y))]
     plain = plane[held] @ np.linalg.lstsq(plane[~held], y[~held])[0] - y[held]
-    assert np.linalg.norm(errors) <= most * np.linalg.norm(plain)
+    assert np.linalg.norm(reg.predict(x[held]) - y[held]) <= most * np.linalg.norm(plain)
+    assert len(reg.slopes) <= cells and reg.fit.sizes.min() >= 2 * plane.shape[1]
+
+
+def kinked(seed, *kinks):
+    random = np.random.default_rng(seed)
+    x = random.uniform(0, 1, 400)
+    return x, x + sum(2 * np.maximum(x - at, 0) for at in kinks) + 0.03 * random.normal(size=400)
+
+
+@pytest.mark.parametrize(("seed", "kinks"), [(0, [0.5]), (1, [0.8]), (2, [0.3, 0.7])])
+def test_a_rising_line_has_a_cell_between_each_two_kinks(seed, kinks):
+    reg = msjax.morse_smale_regression(*kinked(seed, *kinks))
+    true = 1 + 2 * np.arange(len(kinks) + 1)
+    assert (abs(reg.slopes[:, 0] - true) < 3 * reg.fit.standard_errors[:, 0]).all()
+    assert reg.fit.standard_errors.max() < 0.3
+
+
+def test_a_slanted_valley_is_parted_by_its_flows_and_not_into_steps(ridged):
+    x = ridged[0]
+    y = abs(x.sum(1)) + 0.1 * np.random.default_rng(1).normal(size=len(x))
+    reg = msjax.morse_smale_regression(x, y)
+    np.testing.assert_allclose(reg.slopes, [[-1, -1], [1, 1]], atol=0.1)
+    assert (reg.complex.predict(x) == reg.labels).mean() > 0.995
+    assert reg.describe()["purity"].max() < 0.9
+
+
+def test_flags_and_idle_columns_do_no_harm_and_stay_out_of_the_rules():
+    random = np.random.default_rng(0)
+    x = pd.DataFrame(random.uniform(size=(600, 6)), columns=[*"abcdef"])
+    x["on"], x["idle"] = random.integers(0, 2, (2, 600))
+    reg = msjax.morse_smale_regression(x, x.a * (1 + 2 * x.on) + 0.1 * random.normal(size=600))
+    table = reg.describe()
+    assert table["where"].tolist() == ["on ≤ 0", "on ≥ 1"] and (table["purity"] == 1).all()
+    np.testing.assert_allclose(table["slope a"], [1, 3], atol=0.06)
+    np.testing.assert_allclose(table["held_out_error"], 0.1, rtol=0.15)
+    np.testing.assert_allclose(table["error a"], 0.1 * (12 / 300) ** 0.5, rtol=0.3)
+    np.testing.assert_array_equal(jax.jit(reg.complex.predict)(x.to_numpy()), x.on)
+
+
+def test_intervals_follow_each_cells_noise_and_widen_far_out():
+    random = np.random.default_rng(0)
+    x = random.uniform(-1, 1, 6000)
+    y = 5 * abs(x) + np.where(x < 0, 0.1, 0.5) * random.normal(size=6000)
+    reg = msjax.morse_smale_regression(x[:2000], y[:2000], n_cells=2)
+    (low, high), x, y = reg.predict_interval(x[2000:], 0.1).T, x[2000:], y[2000:]
+    for side in (x < 0, x > 0):
+        assert 0.85 < ((low < y) & (y < high))[side].mean() < 0.97
+    near, far = np.ptp(reg.predict_interval([0.5, 50]), axis=1)
+    assert far > 3 * near
+    assert np.isinf(reg.predict_interval([0.5], 1e-5)).all()
+
+
+def test_the_trade_shows_what_another_number_of_cells_gives():
+    x, _ = kinked(0)
+    reg = msjax.morse_smale_regression(x, np.exp(3 * x), n_cells=4)
+    assert len(reg.slopes) == 4 and (np.diff(reg.trade.errors[:6]) < 0).all()
+    assert reg.trade.errors[3] == pytest.approx(np.std(reg.held_out_residuals), rel=0.1)
+    with pytest.raises(ValueError, match="each decide the cells"):
+        msjax.morse_smale_regression(x, x, n_cells=4, persistence=0)
+
+
+def test_the_default_has_the_derivative_of_its_planes(float64, unoptimised):
+    x, y = kinked(0, 0.3, 0.7)
+
+    def height(t):
+        options = dict(ridge=3, n_cells=3, max_extrema=8)
+        return msjax.morse_smale_regression(x, y + t * x**2, **options).slopes[:, 0]
+
+    found = jax.jvp(height, (0.0,), (1.0,))[1]
+    np.testing.assert_allclose(found, (height(1e-6) - height(-1e-6)) / 2e-6, rtol=1e-3)
