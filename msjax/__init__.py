@@ -25,6 +25,7 @@ from ._statistics.regression.result import MorseSmaleRegression
 from ._statistics.signature import Signature, signature
 from ._statistics.tree import MergeTree
 from ._statistics.two_sample import TwoSampleTest, two_sample_test
+from ._storage.results import load, save
 from ._topology.boundary import Boundary, boundary
 from ._topology.complex import MorseSmale, morse_smale
 from ._topology.ridges import Ridges, ridges
@@ -32,6 +33,7 @@ from ._topology.saddles import Saddles, saddles
 from ._topology.skeleton import Skeleton, skeleton
 from ._topology.stability import Stability, projected_hessian, stability
 
+__version__ = "0.3.0"
 __all__ = [
     "Bootstrap",
     "Boundary",
@@ -68,12 +70,14 @@ __all__ = [
     "grid_field",
     "kde",
     "kernel_regression",
+    "load",
     "mode_clustering",
     "morse_smale",
     "morse_smale_regression",
     "projected_hessian",
     "ridges",
     "saddles",
+    "save",
     "select_bandwidth",
     "signature",
     "skeleton",

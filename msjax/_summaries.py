@@ -2,14 +2,16 @@
 
 import abc
 import html
-from typing import TYPE_CHECKING, Any, NamedTuple
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
 from ._arrays.namespace import is_traced
-from ._arrays.pytree import Pytree
+from ._arrays.pytree import Pytree, static
 from ._extras import extra
 from ._inputs.arguments import as_choice
+from ._inputs.index import Index
 from ._inputs.types import Library
 
 if TYPE_CHECKING:
@@ -57,7 +59,10 @@ class Table(NamedTuple):
         return list(zip(*table, strict=True))
 
     def rest(self) -> list[str]:
-        return [f"... and {int(self.count) - MOST_ROWS:,} more"] * (int(self.count) > MOST_ROWS)
+        """A line that says what is left out."""
+        left = dict(row=int(self.count) - MOST_ROWS, column=len(self.coordinates()) - MOST_COLUMNS)
+        parts = [f"{n:,} more {what}{'s' * (n > 1)}" for what, n in left.items() if n > 0]
+        return [f"... and {' and '.join(parts)}"] * bool(parts)
 
     def text(self) -> str:
         rows = self.cells()
@@ -79,6 +84,8 @@ class Table(NamedTuple):
 class Result(Pytree):
     """A result prints as a short table, and shows as one in a notebook."""
 
+    _index: Index | None = static(default=None, kw_only=True)
+
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
             if isinstance(value, np.ndarray):  # A view, so the caller's own stays as it is.
@@ -91,6 +98,10 @@ class Result(Pytree):
 
     def _heading(self) -> list[str]:
         return []
+
+    @property
+    def _readable(self) -> bool:
+        return all(table.readable for table in self._tables())
 
     def to_frame(self, library: Library = "pandas") -> "DataFrame":
         """The whole of the first table that is printed.
@@ -117,23 +128,77 @@ class Result(Pytree):
         table = self._tables()[0]
         if not table.readable:
             raise ValueError("A traced or batched result has no frame. Take one member of it.")
-        own, columns = {str(name): a for name, a in table.coordinates()}, {}
-        for name, values in table.columns.items():
-            while name in own:
-                name += "_"
-            columns[name] = np.asarray(values)[: int(table.count)]
-        return frame_of(columns | own, library)
+        columns = {name: np.asarray(a)[: int(table.count)] for name, a in table.columns.items()}
+        own = {str(name): a for name, a in table.coordinates()}
+        return frame_of(_beside(own, columns, first=True), library)
 
     def __repr__(self) -> str:
-        if not all(table.readable for table in self._tables()):
+        if not self._readable:
             return f"<{type(self).__name__}, traced or batched>"
         return "\n".join([*self._heading(), *(table.text() for table in self._tables())])
 
     def _repr_html_(self) -> str | None:
-        if not all(table.readable for table in self._tables()):
+        if not self._readable:
             return None
         heading = [f"<p>{html.escape(line)}</p>" for line in self._heading()]
         return "".join([*heading, *(table.html() for table in self._tables())])
+
+
+class ByRow(Result):
+    """A result that says something of each of the input's rows."""
+
+    @abc.abstractmethod
+    def _per_row(self) -> dict[str, Any]: ...
+
+    def _indexed_as(self, data: object) -> Self:
+        return replace(self, _index=Index.of(data))
+
+    def per_row(self, library: Library = "pandas") -> "DataFrame":
+        """A frame with a row for each of the input's, in its order and with its pandas index.
+
+        Args:
+            library: `"pandas"`, or `"polars"`, in which the index becomes the first columns.
+
+        Returns:
+            A frame of that library, to join to the input.
+
+        Raises:
+            ValueError: if the result is traced or batched.
+            ModuleNotFoundError: if the library is not installed.
+
+        Example:
+            >>> import pandas as pd, msjax
+            >>> rows = pd.DataFrame({"age": [20, 21, 60]}, index=["a", "b", "c"])
+            >>> msjax.mode_clustering(rows, 3).per_row()["label"].to_dict()
+            {'a': 0, 'b': 0, 'c': 1}
+        """
+        if not self._readable:
+            raise ValueError("A traced or batched result has no frame. Take one member of it.")
+        columns = {name: np.array(values) for name, values in self._per_row().items()}
+        index = self._index
+        if index is None or len(index.levels[0]) != len(next(iter(columns.values()))):
+            return frame_of(columns, library)  # One point may have come as a series of columns.
+        if library != "pandas":
+            names = [
+                f"index_{j}" if name is None else str(name) for j, name in enumerate(index.names)
+            ]
+            levels = (a.tolist() if a.dtype == object else a for a in index.levels)
+            return frame_of(
+                _beside(dict(zip(names, levels, strict=True)), columns, first=False), library
+            )
+        pandas = extra("pandas", "pandas")
+        rows = pandas.MultiIndex.from_arrays(index.levels, names=index.names)
+        return pandas.DataFrame(columns, rows if rows.nlevels > 1 else rows.get_level_values(0))
+
+
+def _beside(theirs: dict[str, Any], ours: dict[str, Any], *, first: bool) -> dict[str, Any]:
+    """Users' columns keep their names. Ours come `first` or last, and give way by an underscore."""
+    renamed = {}
+    for name, values in ours.items():
+        while name in theirs:
+            name += "_"
+        renamed[name] = values
+    return renamed | theirs if first else theirs | renamed
 
 
 def frame_of(columns: dict[str, Any], library: Library) -> "DataFrame":

@@ -1,6 +1,7 @@
 """Data as users hold them give the clean data's answer, in every public function."""
 
 import inspect
+import tempfile
 from functools import cache
 from typing import NamedTuple
 
@@ -169,7 +170,15 @@ def bootstrap(c):
     return found.significant[:3], found.root_persistence[1:3] * c.mass**0.5
 
 
+def save(c):
+    with tempfile.TemporaryDirectory() as folder:
+        msjax.save(c.clusters, f"{folder}/c.npz")
+        found = msjax.load(f"{folder}/c.npz")
+    return found.predict(c.new), found.field(c.new) * c.mass, c.clean(found.modes[:3])
+
+
 FUNCTIONS = [name for name in msjax.__all__ if inspect.isfunction(getattr(msjax, name))]
+FUNCTIONS.remove("load")
 # Each case, with its tolerance and the functions that do not promise it.
 CASES = {
     "a far origin": (Case(origin=1e9), 1e-3, []),
@@ -206,7 +215,7 @@ def test_the_answer_is_that_of_the_clean_data(name, subtests):
 
 # These carry no derivatives. `test_transformations.py` has the tests of two samples under `jit`.
 UNTRACED = {"flow_lines", "boundary", "stability", "bootstrap", "compare_groups", "skeleton"}
-UNTRACED |= {"energy_test", "two_sample_test", "density_difference"}
+UNTRACED |= {"energy_test", "two_sample_test", "density_difference", "save"}
 
 
 @pytest.mark.parametrize("name", [name for name in FUNCTIONS if name not in UNTRACED])

@@ -70,3 +70,23 @@ for name in ("plot", "estimators"):
 """
     printed = subprocess.check_output([sys.executable, "-c", code], text=True)
     assert "pip install matplotlib" in printed and "pip install scikit-learn" in printed
+
+
+def test_a_table_says_how_many_rows_and_columns_it_leaves_out():
+    c = msjax.mode_clustering(np.arange(11)[:, None] * np.ones(9), 0.1, min_size=1)
+    for text in (repr(c), c._repr_html_()):
+        assert text.endswith("... and 1 more row and 3 more columns")
+
+
+def test_rows_come_back_under_the_index_that_they_had(blobs):
+    x = pd.DataFrame(blobs, pd.Index(np.arange(400)[::-1] * 3, name="label"), ["a", "b"])
+    c, key = msjax.mode_clustering(x), jax.random.key(0)
+    reg, groups = (
+        msjax.morse_smale_regression(x, x.a * 2),
+        msjax.compare_groups(x, x.a > 0, key=key),
+    )
+    others = msjax.flow(c.field, x), msjax.morse_smale(c.field, x), msjax.bootstrap(c, key=key)
+    for result in (c, c.cut(2), c.simplify(0.1), reg, groups, *others):
+        pd.testing.assert_index_equal(result.per_row().index, x.index)
+    np.testing.assert_allclose(reg.per_row()["fitted"], 2 * x.a, atol=1e-6)
+    np.testing.assert_array_equal(c.per_row("polars")["label", "label_"], np.c_[x.index, c.labels])

@@ -8,9 +8,9 @@ from typing import Any, dataclass_transform
 import jax
 
 
-def static() -> Any:
+def static(**options: Any) -> Any:
     """Marks a field that is part of a record's structure, not one of its leaves."""
-    return dataclasses.field(metadata={"static": True})
+    return dataclasses.field(metadata={"static": True}, **options)
 
 
 class _Record(abc.ABCMeta):

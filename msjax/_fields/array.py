@@ -121,6 +121,12 @@ class GridField(Function):
         below, above = take((self.regions.has_lower, self.regions.has_higher), numbers)
         return Plateaus(numbers, xp.where(direction > 0, above, below))
 
+    def values(self, periodic: np.ndarray) -> np.ndarray:
+        """The array that it goes through."""
+        table, inner = cast(_Table, self.call), tuple(slice(2, -2 - int(wrap)) for wrap in periodic)
+        values = self.baseline + np.exp(self.unit) * np.asarray(table.values, float)
+        return (values if table.holes is None else np.where(table.holes, np.nan, values))[inner]
+
     def _argument(self, x: Array) -> Array:
         return x - self.frame.origin
 

@@ -131,8 +131,7 @@ class _OfBox(Chart):
         _refuse_a_matrix(frame)
         finite = np.isfinite(self.ends)
         limits, solid = precise(np.where(finite, self.ends, 0)), finite & ~self.periodic
-        sides = tuple(tuple(np.flatnonzero(column).tolist()) for column in solid.T)
-        frame = replace(frame, walls=Walls(limits, sides) if solid.any() else None)
+        frame = replace(frame, walls=Walls.of(limits, solid) if solid.any() else None)
         if self.periodic.any():
             frame = Rings(**vars(frame), limits=limits, periodic=tuple(self.periodic.tolist()))
         return frame, jax.tree.map(partial(namespace(corners.low).where, finite), limits, corners)

@@ -23,6 +23,10 @@ class Walls(Pytree):
     corners: Precise  # Where a side has no wall, its entry is not read.
     sides: tuple[tuple[int, ...], ...] = static()  # Of each column: 0 below, and 1 above.
 
+    @staticmethod
+    def of(corners: Precise, present: np.ndarray) -> "Walls":
+        return Walls(corners, tuple(tuple(np.flatnonzero(sides).tolist()) for sides in present.T))
+
     @property
     def present(self) -> np.ndarray:
         return np.array([[side in sides for sides in self.sides] for side in (0, 1)])

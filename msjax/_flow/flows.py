@@ -19,7 +19,7 @@ from .._arrays.tiling import with_blank
 from .._fields.field import Field, as_field
 from .._inputs.arguments import as_choice, as_count, as_queries
 from .._inputs.types import Bounds, Columns, Data, Direction
-from .._summaries import Result, Table
+from .._summaries import ByRow, Table
 from .curves import for_curves, trace_curves
 from .extrema import Extrema, identify
 from .implicit import differentiable
@@ -30,7 +30,7 @@ STEPS_PER_FLOW = 8  # A guess, to weigh a grid against the exact sum.
 OWN_FILES = str(Path(__file__).parents[1]), contextlib.__file__[:-1]  # Warnings point past them.
 
 
-class Flow(Result):
+class Flow(ByRow):
     """Where flows end.
 
     Attributes:
@@ -45,6 +45,10 @@ class Flow(Result):
     converged: Bool[Array, " m"]
     steps: Int[Array, " m"]
     _columns: Columns = static()
+
+    def _per_row(self) -> dict[str, Array]:
+        table = self._tables()[0]
+        return table.columns | {f"destination {name}": a for name, a in table.coordinates()}
 
     def _tables(self) -> list[Table]:
         columns = dict(value=self.values, converged=self.converged, steps=self.steps)
@@ -83,7 +87,8 @@ def flow(
         ends, steps = search(_destinations, land, starts)
     warn_unless(ends.valid)
     z, heights = differentiable(land, ends.points, ends.heights)
-    return Flow(f.frame.to_data(z), land.value(heights), ends.valid, steps, f.columns)
+    found = Flow(f.frame.to_data(z), land.value(heights), ends.valid, steps, f.columns)
+    return found._indexed_as(points)
 
 
 @entry()

@@ -1,5 +1,7 @@
 """How sure a mode clustering is."""
 
+from dataclasses import replace
+
 import numpy as np
 from jaxtyping import Bool, Float, PRNGKeyArray
 
@@ -13,7 +15,7 @@ from .._arrays.neighbours import nearest, sites
 from .._arrays.rows import unsort
 from .._fields.copies import copies_of
 from .._inputs.arguments import as_alpha, as_count, as_key
-from .._summaries import Result, Table
+from .._summaries import ByRow, Table
 from .._topology.boundary import boundary_points
 from .clustering import Clustering
 from .resamples import Resamples
@@ -27,7 +29,7 @@ FIRST_RUNGS = 0.03 * 3.0 ** np.arange(6)  # Bandwidths along a ray.
 RUNGS = 1.2 ** np.arange(-1, 8)  # Times the distance that the pilot resamples reached.
 
 
-class Bootstrap(Result):
+class Bootstrap(ByRow):
     """The result of `bootstrap`.
 
     Attributes:
@@ -55,6 +57,9 @@ class Bootstrap(Result):
         sure = np.mean(self.label_confidence >= 0.95)
         radius = f"boundary radius {self.boundary_radius:.3g}"
         return [f"Bootstrap: {sure:.1%} of labels have a confidence of 0.95 or more; {radius}"]
+
+    def _per_row(self) -> dict[str, Array]:
+        return self.clustering._per_row() | dict(confidence=self.label_confidence)
 
     def _tables(self) -> list[Table]:
         (modes,) = self.clustering._tables()
@@ -115,7 +120,7 @@ def bootstrap(
     tops, saddles = resamples.side.heights[:k], resamples.side.saddle_heights[:k]
     drops = np.where(np.arange(k) > 0, np.exp(tops / 2) - np.exp(saddles / 2), np.inf)
     to_data, unit = density.frame.basis(modes), density.unit / 2
-    return Bootstrap(
+    found = Bootstrap(
         clustering=clustering,
         significant=drops > band,
         root_persistence=drops * np.exp(unit),
@@ -124,6 +129,7 @@ def bootstrap(
         mode_covariances=matmul(matmul(to_data.mT, covariances), to_data),
         boundary_radius=radius * density.frame.length,
     )
+    return replace(found, _index=clustering._index)
 
 
 def _covariances(resamples: Resamples, modes: Float[Array, "k d"]) -> Float[Array, "k d d"]:

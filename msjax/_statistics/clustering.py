@@ -1,5 +1,7 @@
 """A clustering, and what can be asked of it."""
 
+from dataclasses import replace
+
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
@@ -184,7 +186,11 @@ class Clustering(Partition[Density]):
         self, count = for_call((self, as_cluster_count(n_clusters)))
         tree, capacity = self._grown(), self._capacity.again(rows, is_traced(self))
         side = tree.cut(self._basins, count, capacity)
-        return clustering_of(side, tree, self._thresholds, self._capacity)
+        found = clustering_of(side, tree, self._thresholds, self._capacity)
+        return replace(found, _index=self._index)
+
+    def _per_row(self) -> dict[str, Array]:
+        return dict(label=self.labels, background=self.background, converged=self.converged)
 
     def _tables(self) -> list[Table]:
         columns = dict(size=self.sizes, density=self.densities, persistence=self.persistence)

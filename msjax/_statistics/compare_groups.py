@@ -117,4 +117,4 @@ def compare_groups(
             p = by_replicates(study, z, cells.labels, cells.capacity, count, key)
         else:
             p = by_rows(sorts.codes, len(sorts.names), cells, count, key)
-    return comparison_of(sample, sorts, cells, p, study, float(level))
+    return comparison_of(sample, sorts, cells, p, study, float(level))._indexed_as(data)

@@ -12,7 +12,7 @@ from .._arrays.rows import totals
 from .._inputs.arguments import Sample
 from .._inputs.categories import Categories
 from .._inputs.types import Columns
-from .._summaries import Result, Table
+from .._summaries import ByRow, Table
 from .cells import Cells
 from .clustering import Clustering
 from .effects import effects_of
@@ -22,7 +22,7 @@ from .study import Study
 SHOWN = 20_000  # Rows that are kept for a picture. More would only hide each other.
 
 
-class GroupComparison(Result):
+class GroupComparison(ByRow):
     """The result of `compare_groups`.
 
     Given the cells, each of the three kinds of cell p-values controls the chance of one or
@@ -70,6 +70,9 @@ class GroupComparison(Result):
             f"Comparison of {len(self.groups)} groups, p = {self.p_value:.3g}",
             f"Fold changes are against {self.groups[0]}, with {level}",
         ]
+
+    def _per_row(self) -> dict[str, Array]:
+        return dict(label=self.labels)
 
     def _tables(self) -> list[Table]:
         return [self._table(dict(size=self.sizes))]

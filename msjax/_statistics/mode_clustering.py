@@ -105,4 +105,4 @@ def mode_clustering(
         (side,) = simplified([basins], thresholds, capacity)
     result = clustering_of(side, tree, thresholds, capacity)
     warn_unless(result.converged)
-    return result
+    return result._indexed_as(data)

@@ -129,7 +129,8 @@ def two_sample_test(
     found = comparison_of(pooled, Categories(("x", "y"), groups), cells, p, None, 0.05)
     labels = [cells.labels[rows] for rows in pooled.parts.values()]
     sizes = (totals(part, 1, cells.capacity) for part in labels)
-    return TwoSampleTest(*vars(found).values(), *labels, *sizes)
+    own = dict(zip(("x_labels", "y_labels", "x_sizes", "y_sizes"), (*labels, *sizes), strict=True))
+    return TwoSampleTest(**vars(found) | own)
 
 
 def _split(

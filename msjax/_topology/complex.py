@@ -68,7 +68,11 @@ class MorseSmale(Partition[Field]):
 
     def _with(self, sides: list[Side], thresholds: Thresholds) -> "MorseSmale":
         cells = self._cell_capacity.again(len(self.cells), is_traced(self))
-        return _complex(sides, self._points, thresholds, Capacities(self._capacity, cells))
+        return complex_of(sides, self._points, thresholds, Capacities(self._capacity, cells))
+
+    def _per_row(self) -> dict[str, Array]:
+        ends = dict(maximum=self.max_labels, minimum=self.min_labels)
+        return dict(label=self.labels, **ends, converged=self.converged)
 
     def _tables(self) -> list[Table]:
         cells = dict(maximum=self.cells[..., 0], minimum=self.cells[..., 1], size=self.sizes)
@@ -146,7 +150,7 @@ def morse_smale(
         raw = raw_sides(land, x, limits.extrema)
     result = merged_complex(raw, x, thresholds, limits)
     warn_unless(result.converged)
-    return result
+    return result._indexed_as(points)
 
 
 class Capacities(NamedTuple):
@@ -175,10 +179,10 @@ def raw_sides(land: Landscape, x: Precise, capacity: Capacity) -> list[Basins]:
 def merged_complex(
     raw: list[Basins], x: Precise, thresholds: Thresholds = UNMERGED, limits: Capacities = ANY_SIZE
 ) -> MorseSmale:
-    return _complex(simplified(raw, thresholds, limits.extrema), x, thresholds, limits)
+    return complex_of(simplified(raw, thresholds, limits.extrema), x, thresholds, limits)
 
 
-def _complex(
+def complex_of(
     sides: list[Side], x: Precise, thresholds: Thresholds, limits: Capacities
 ) -> MorseSmale:
     (up, down), max_labels, min_labels = sides, sides[0].labels, sides[1].labels

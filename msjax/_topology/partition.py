@@ -1,6 +1,7 @@
 """What a clustering and a complex share: points, labelled by one side or by two."""
 
 import abc
+from dataclasses import replace
 from typing import Self, cast, get_args
 
 from jaxtyping import Bool, Int
@@ -14,7 +15,7 @@ from .._fields.field import Field
 from .._flow.flows import warn_unless
 from .._inputs.arguments import as_choice, as_number, as_queries
 from .._inputs.types import Data, Manifolds
-from .._summaries import Result
+from .._summaries import ByRow
 from .basins import or_nearest
 from .side import Side
 from .simplification import Thresholds, simplified
@@ -22,7 +23,7 @@ from .simplification import Thresholds, simplified
 SIDES = get_args(Manifolds.__value__)
 
 
-class Partition[F: Field](Result):
+class Partition[F: Field](ByRow):
     labels: Int[Array, " n"]
     sizes: Int[Array, " k"]
     converged: Bool[Array, " n"]
@@ -101,7 +102,8 @@ class Partition[F: Field](Result):
         rows = max(len(side.values) for side in self._sides)
         raw = [side.basins for side in self._sides]
         capacity = self._capacity.again(rows, is_traced(self))
-        return cast(Self, self._with(simplified(raw, thresholds, capacity), thresholds))
+        found = self._with(simplified(raw, thresholds, capacity), thresholds)
+        return cast(Self, replace(found, _index=self._index))
 
 
 def side_of(ms: object, side: str) -> Side:

@@ -12,7 +12,7 @@ from ..._arrays.order import z_order
 from .planes import Rows, best_plane, misfit
 
 TRIED = 16  # Places in each column. The best is then looked at more closely, in as many again.
-RIDGE = 2.0  # Rows, times the share of y's variance that is left. No wild slope then earns a cut.
+RIDGE = 1.0  # Rows, times the share of y's variance that is left. No wild slope then earns a cut.
 MOST_ROWS = 2**15  # That place the cuts, taken evenly. Planes are then fitted to all.
 TIE = 1e-7  # Gains that differ by a smaller share are equal, so that rounding chooses nothing.
 

@@ -156,7 +156,7 @@ def morse_smale_regression(
         residuals,
         trade,
     )
-    return MorseSmaleRegression(ms, fit, *rest, pilot, name)
+    return MorseSmaleRegression(ms, fit, *rest, pilot, name)._indexed_as(x)
 
 
 class _Data(NamedTuple):

@@ -11,7 +11,7 @@ from ..._arrays.rows import take, totals
 from .planes import Rows, Scatter, best_plane, misfit
 
 RIDGE = 0.3  # Rows, times the share of y's variance that is noise. A piece of very few needs it.
-SAME = 1e-3  # Two planes are the same unless they differ at this level. Their cells were picked.
+SAME = 0.01  # Two planes are the same unless they differ at this level. Their cells were picked.
 
 
 class Pieces(NamedTuple):

@@ -28,6 +28,20 @@ class Regions(MorseSmale):
     _cuts: Cuts | None  # If there are any, its leaves are the pieces.
     _scale: Scale
 
+    @staticmethod
+    def of(
+        ms: MorseSmale,
+        labels: Array,
+        cells: Array,
+        cell_of_piece: Array,
+        cuts: Cuts | None,
+        scale: Scale,
+    ) -> "Regions":
+        parts: dict[str, Any] = {part.name: getattr(ms, part.name) for part in fields(ms)}
+        parts |= dict(labels=labels, sizes=totals(labels, 1, len(cells)), converged=labels >= 0)
+        parts |= dict(count=len(cells), cells=cells, _pieces=ms.cells, _cell_of_piece=cell_of_piece)
+        return Regions(**parts, _cuts=cuts, _scale=scale)
+
     def _label(self, *each_side: Int[Array, " m"]) -> Int[Array, " m"]:
         pieces = row_of_pair(self._pieces, *each_side)
         return namespace(pieces).where(pieces < 0, -1, self._cell_of_piece[pieces])
@@ -46,16 +60,9 @@ def regions(choice: Choice, scale: Scale) -> Regions:
     cells = choice.cell_of_piece
     if k == 1:
         cuts, cells = Cuts(np.zeros(1, int), np.full(1, np.inf), np.zeros(1, int)), np.zeros(1, int)
-    if cuts is None:
-        # A piece with no weight went where most of its rows' neighbours did.
-        known = ms.labels >= 0
-        overlap = totals(ms.labels * k + labels, 1, len(ms.cells) * k, known).reshape(-1, k)
-        cells, pairs, converged = overlap.argmax(1), ms.cells[overlap.argmax(0)], ms.converged
-        labels = np.where(known, cells[ms.labels], -1)
-    else:
-        ms, pairs, converged = ms.simplify(PLANE), np.zeros((k, 2), int), labels >= 0
-    own: dict[str, Any] = dict(
-        labels=labels, sizes=totals(labels, 1, k), converged=converged, count=k, cells=pairs
-    )
-    rest = {part.name: getattr(ms, part.name) for part in fields(ms)}
-    return Regions(**rest | own, _pieces=ms.cells, _cell_of_piece=cells, _cuts=cuts, _scale=scale)
+    if cuts is not None:
+        return Regions.of(ms.simplify(PLANE), labels, np.zeros((k, 2), int), cells, cuts, scale)
+    # A piece with no weight went where most of its rows' neighbours did.
+    overlap = totals(ms.labels * k + labels, 1, len(ms.cells) * k, ms.labels >= 0).reshape(-1, k)
+    labels = np.append(cells := overlap.argmax(1), -1)[ms.labels]
+    return Regions.of(ms, labels, ms.cells[overlap.argmax(0)], cells, None, scale)

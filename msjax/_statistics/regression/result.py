@@ -18,7 +18,7 @@ from ..._fields.field import Field
 from ..._fields.regression import kernel_regression
 from ..._inputs.arguments import as_alpha, as_queries
 from ..._inputs.types import Data, Library
-from ..._summaries import Result, Table, column_names, frame_of
+from ..._summaries import ByRow, Table, column_names, frame_of
 from ..._topology.complex import MorseSmale
 from ..cell_fit import CellFit
 from ..piecewise import piecewise, unwrapped
@@ -34,7 +34,7 @@ if TYPE_CHECKING:
 LEAST_RIDGE = 1e-3  # Rows. With none, a column that is constant in a cell gives no finite width.
 
 
-class MorseSmaleRegression(Result):
+class MorseSmaleRegression(ByRow):
     """The result of `morse_smale_regression`.
 
     Attributes:
@@ -176,7 +176,7 @@ class MorseSmaleRegression(Result):
             >>> table["where"].tolist(), table["size"].tolist()
             (['x0 ≤ 29', 'x0 ≥ 30'], [30, 70])
         """
-        if not self._tables()[0].readable:
+        if not self._readable:
             raise ValueError("A traced or batched result has no table. Take one member of it.")
         self = for_call(self)
         fit, k, table = self.fit, int(self.complex.count), self._summary()
@@ -212,6 +212,12 @@ class MorseSmaleRegression(Result):
         return [
             f"Regression of {self.response}, with {kind} error of {error:.3g}; see `describe()`"
         ]
+
+    def _per_row(self) -> dict[str, Array]:
+        ms, fit = for_call((self.complex, self.fit))
+        fitted = fit._heights(unwrapped(ms, ms._points, len(fit.sizes)), ms.labels)
+        errors = dict(residual=self.y - fitted, held_out_residual=self.held_out_residuals)
+        return dict(label=self.labels, fitted=fitted, **errors)
 
     def _tables(self) -> list[Table]:
         return [self.fit._tables()[0]._replace(count=self.complex.count)]

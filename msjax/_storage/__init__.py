@@ -1,0 +1,1 @@
+"""Results in files. `docs/saving.md` defines the format, which every later version must read."""
