@@ -1,6 +1,6 @@
 """Whether two samples differ, and in which cells."""
 
-from typing import Literal
+from typing import Any, Literal
 
 import jax
 from jaxtyping import Int, PRNGKeyArray
@@ -130,7 +130,8 @@ def two_sample_test(
     labels = [cells.labels[rows] for rows in pooled.parts.values()]
     sizes = (totals(part, 1, cells.capacity) for part in labels)
     own = dict(zip(("x_labels", "y_labels", "x_sizes", "y_sizes"), (*labels, *sizes), strict=True))
-    return TwoSampleTest(**vars(found) | own)
+    parts: dict[str, Any] = vars(found) | own
+    return TwoSampleTest(**parts)
 
 
 def _split(

@@ -54,7 +54,7 @@ def field_record(f: Field) -> Record:
         terms = [field_record(cast(Field, term)) for term in f.terms]
         return dict(kind="sum", terms=terms, factors=np.array(factors))
     if isinstance(f, GridField):
-        periodic = np.isfinite(f.frame.half_periods)
+        periodic = np.asarray(f.frame.half_periods) < np.inf
         return dict(
             kind="array", values=f.values(periodic), bounds=f.corners.whole, periodic=periodic
         )

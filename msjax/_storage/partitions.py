@@ -49,13 +49,13 @@ def partition_record(result: Partition) -> Record:
     found = dict(kind="complex", **found, points=cast(MorseSmale, result).points)
     if isinstance(result, Regions):
         cuts, scale = result._cuts, result._scale
-        found["regions"] = dict(
+        own: Record = dict(
             labels=result.labels, cells=result.cells, cell_of_piece=result._cell_of_piece
         )
-        found["regions"] |= dict(origin=scale.origin.whole, unit=scale.unit)
-        found["regions"]["cuts"] = cuts and dict(
+        own["cuts"] = cuts and dict(
             columns=cuts.columns, thresholds=cuts.thresholds, below=cuts.below
         )
+        found["regions"] = own | dict(origin=scale.origin.whole, unit=scale.unit)
     return found
 
 
@@ -130,7 +130,7 @@ def _side_from(
     graph = with_blank((nodes, extrema["weights"], edges))
     marks = Landmarks(inside(marks), marks["basins"], marks["is_extremum"])
     basins = Basins(land, starts, order, (weights > 0).sum(), None, *graph, marks, r["basins"])
-    merged, everyone = np.append(merged, -1), np.arange(len(merged) + 1)
+    merged, everyone = np.r_[merged, -1], np.arange(len(merged) + 1)
     highest = scatter(0 * merged + len(merged), merged, everyone, "min", merged >= 0)
     return survivors(basins, np.where(merged < 0, everyone, highest[merged]), Capacity())
 
@@ -149,5 +149,5 @@ def _tree_record(tree: Tree, basins: Basins) -> Record:
 
 def _tree_from(r: Record, order: Array) -> Tree:
     merges = Edges(r["ends"], np.ones(len(r["ends"]), bool)), r["strengths"], r["scores"]
-    texture, leaves = Texture(r["dimension"], r["observation"]), np.append(r["leaves"], [-1, -1])
+    texture, leaves = Texture(r["dimension"], r["observation"]), np.r_[r["leaves"], -1, -1]
     return Tree(leaves, r["tops"], *with_blank(merges), r["heights"][order], texture)

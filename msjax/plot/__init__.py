@@ -4,6 +4,8 @@ from .._extras import extra
 
 extra("matplotlib", "matplotlib")
 
+from ._bandwidths import bandwidths  # noqa: E402
+from ._columns import heatmap, pairs  # noqa: E402
 from ._comparison import comparison  # noqa: E402
 from ._curves import ridges, skeleton  # noqa: E402
 from ._diagrams import persistence  # noqa: E402
@@ -13,10 +15,13 @@ from ._regression import regression  # noqa: E402
 from ._tree import tree  # noqa: E402
 
 __all__ = [
+    "bandwidths",
     "cells",
     "clusters",
     "comparison",
     "difference",
+    "heatmap",
+    "pairs",
     "persistence",
     "regression",
     "ridges",

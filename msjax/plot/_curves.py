@@ -51,7 +51,7 @@ def skeleton(
     style.lines(ax, list(curves), field, pair, colors=RIDGE if up else VALLEY, linewidths=1.3)
     ends = np.unique(curves[:, [0, -1]].reshape(-1, 2), axis=0)
     style.marks(ax, ends, style.MAXIMA if up else style.MINIMA)
-    label = None if "saddles" in ax.get_legend_handles_labels()[1] else "saddles"
+    label = None if "saddles" in ax.get_legend_handles_labels()[1] or not len(curves) else "saddles"
     options: Any = style.SADDLES | dict(label=label, s=24, linewidths=0.5, zorder=3.5)
     ax.scatter(*curves[:, curves.shape[1] // 2].T, **options)
     ax.autoscale_view()

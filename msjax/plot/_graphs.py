@@ -97,7 +97,7 @@ def difference(result: DensityDifference, ax: Axes | None = None) -> Axes:
     radii, extent = np.sqrt(sig.volumes[:k] / sig.volumes.max()), np.ptp(places, axis=0).max() or 1
     i, j = np.triu_indices(k, 1)
     room = (length(places[i] - places[j]) / (radii[i] + radii[j])).min(initial=np.inf)
-    radii = radii * np.clip(0.9 * room, 0.07 * extent, 0.2 * extent)
+    radii = radii * np.clip(0.9 * room, min(0.07, 0.35 / k**0.5) * extent, 0.2 * extent)
 
     lines = list(places[_touching(sig.complex)])
     ax.add_collection(LineCollection(lines, colors="0.5", linewidths=1, zorder=1))

@@ -29,7 +29,7 @@ PER_CURVE = 128  # Points of a boundary, at least. On a rough field it winds.
 def clusters(
     result: Clustering | Bootstrap, ax: Axes | None = None, *, columns: ColumnChoice | None = None
 ) -> Axes:
-    """The rows, coloured by cluster, and the modes. At most about 20,000 rows are drawn.
+    """The rows, coloured by cluster, and the numbered modes. At most about 20,000 rows are drawn.
 
     In the plane, contours, boundaries and saddles are drawn too. In more dimensions, rows
     are projected on the plane of the modes' multidimensional scaling.
@@ -63,7 +63,7 @@ def cells(
     *,
     columns: ColumnChoice | None = None,
 ) -> Axes:
-    """The cells, and the maxima and minima.
+    """The numbered cells, and the maxima and minima.
 
     In the plane, the descending manifolds' boundary is solid and the ascending ones' dashed.
 
@@ -107,6 +107,8 @@ def _draw(
         line = np.linspace(*domain.corners, num=4 * PIXELS)
         ax.plot(line, field(line), color="0.6", linewidth=1, zorder=1)
         places, titles = np.c_[both, field(both)], (names[0], "density" if field.sign > 0 else "f")
+        style.rug(ax, x[rows, 0], result.labels[rows])
+        ax.update_datalim([(line[0, 0], 0 if field.sign else places[0, 1])])
     elif d > 2 and columns is None:
         # With few extrema, the rows choose the axes that those leave open.
         weights = np.r_[np.ones(len(nodes)), np.full(len(rows), 1e-4 / len(rows))]
@@ -125,6 +127,10 @@ def _draw(
     parts = np.split(places[: len(nodes)], [len(extrema[0][0])])
     for part, (_, marker) in zip(parts, extrema, strict=False):
         style.marks(ax, part, marker)
+    if isinstance(result, Clustering):
+        style.numbers(ax, parts[0], above=True)
+    elif result.count <= style.MOST_NUMBERS:
+        style.numbers(ax, style.middles(places[len(nodes) :], result.labels[rows], result.count))
     style.name_axes(ax, *titles)
     style.legend(ax)
     return ax

@@ -65,6 +65,9 @@ def tree(result: Clustering, ax: Axes | None = None, *, branches: int | None = N
             line([x, x, places[node]], [heights[child], y, y], child)
     line([places[-1]] * 2, [heights[-1], top], -1)
 
+    for cluster in np.unique(labels[labels >= 0]) if shown <= MOST_LABELS else ():
+        if (node := np.flatnonzero(labels == cluster).max()) >= first or node in tips:
+            style.number(ax, np.array([places[node], heights[node]]), cluster, above=True)
     ax.set(yscale="log", ylim=(bottom, top), xlim=(-0.6, shown - 0.4))
     named = tips[: shown * (shown <= MOST_LABELS)]
     ax.set_xticks(places[named], [f"{size:,}" for size in sizes[named]], rotation=90 * (shown > 9))

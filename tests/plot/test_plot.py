@@ -37,6 +37,31 @@ def test_clusters_show_every_row_and_mode_under_plain_names(bent, d):
         plot.clusters(c, ax, columns=["none", 0])
 
 
+def test_a_cluster_has_its_tables_number_and_one_colour_in_every_picture(bent):
+    c = msjax.mode_clustering(x := pd.DataFrame(bent(500, 4), columns=NAMES))
+    scatter, panel = draw(plot.clusters, c, columns=[0, 1])[0], draw(plot.pairs, c)[0].child_axes[1]
+    heat = draw(plot.heatmap, c)[0]
+    for ax in (scatter, panel):
+        assert [text.get_text() for text in ax.texts] == [*map(str, range(c.count))]
+        np.testing.assert_allclose([text.xy for text in ax.texts], c.modes[:, :2])
+        rows = abs(ax.collections[0].get_offsets()[:, :1] - x.to_numpy()[:, 0]).argmin(1)
+        key = np.array([patch.get_facecolor()[:3] for patch in heat.patches])
+        np.testing.assert_allclose(ax.collections[0].get_facecolor()[:, :3], key[c.labels[rows]])
+    assert sorted(int(text.get_text()) for text in draw(plot.tree, c)[0].texts) == [*range(c.count)]
+    (low, high), medians = x.quantile([0.01, 0.99]).to_numpy(), x.groupby(c.labels).median()
+    np.testing.assert_allclose(low + heat.images[0].get_array() * (high - low), medians)
+
+
+def test_bandwidths_show_two_groups_merge_and_a_line_has_a_rug():
+    x = np.random.default_rng(0).normal(size=1000) + 5 * (np.arange(1000) % 2)
+    c = msjax.mode_clustering(x, 0.8)
+    above = draw(plot.bandwidths, c)[0].child_axes[0]
+    counts = [int(label.get_text().split()[0]) for label in above.get_xticklabels()]
+    assert counts[0] == counts[2] == 2 and counts[-1] == 1
+    rug = np.array(draw(plot.clusters, c)[0].collections[0].get_segments())
+    np.testing.assert_allclose(np.sort(rug[:, 0, 0]), np.sort(x))
+
+
 def test_a_tree_shows_sizes_and_cuts_between_the_right_merges(bent):
     c = msjax.mode_clustering(bent(1500, 2))
     ax, _ = draw(plot.tree, c, branches=c.count + 2)

@@ -144,18 +144,9 @@ def morse_smale_regression(
             ms = merged_complex(raw, data.x, Thresholds(persistence, 1.0), limits)
             choice = search(_best_ridge, raw, data, persistence) if ridge is None else None
     warn_unless(ms.converged)
-    ridge = choice.ridge if choice else ridge
-    fit, residuals, trade = _planes(
-        ms, data, cast(Scalar, ridge), choice, persistence is None, columns
-    )
-    rest = (
-        ms._thresholds.persistence,
-        cast(Scalar, ridge),
-        data.y.whole,
-        data.weights,
-        residuals,
-        trade,
-    )
+    ridge = choice.ridge if choice else cast(Scalar, ridge)
+    fit, residuals, trade = _planes(ms, data, ridge, choice, persistence is None, columns)
+    rest = ms._thresholds.persistence, ridge, data.y.whole, data.weights, residuals, trade
     return MorseSmaleRegression(ms, fit, *rest, pilot, name)._indexed_as(x)
 
 
