@@ -8,13 +8,14 @@ from scipy.spatial.distance import directed_hausdorff
 
 import msjax
 
-RUNS, SIZES = size(3, 1), size([1000, 10_000, 100_000, 1_000_000], [1000, 3000])
+RUNS, SIZES = size(3, 1), size([1000, 5000, 25_000, 125_000], [500, 1000])
+FITTED = 10_000
 BOX = ([-2.0, -1.5], [4.6, 4.6])
 
 truth = msjax.field(lambda x: jnp.cos(x[0] + 0.2 * x[1]) + 1.3 * jnp.cos(x[1]), bounds=BOX)
 # For uniform x, the population's regression is the signature.
 population = msjax.signature(truth, persistence=0.02)
-new = np.random.default_rng(99).uniform(*BOX, (size(20_000, 500), 2))
+new = np.random.default_rng(99).uniform(*BOX, (size(3000, 300), 2))
 
 
 def edges(ms):
@@ -26,24 +27,30 @@ def inside(points):
     return points[((points > np.add(BOX[0], 1)) & (points < np.subtract(BOX[1], 1))).all(1)]
 
 
-def errors(n, run):
+def errors(n, run, degree):
     random = np.random.default_rng(run)
     x = random.uniform(*BOX, (n, 2))
     y = truth(x) + 0.3 * random.normal(size=n)
-    reg = msjax.morse_smale_regression(x, y, 0.8 * n ** (-1 / 8), persistence=0.02, ridge=0)
-    misfit = np.sqrt(np.mean((reg.predict(new) - population.approximation(new)) ** 2))
-    a, b = edges(reg.complex), edges(population.complex)
+    pilot = msjax.kernel_regression(x, y, 0.8 * n ** (-1 / 8), degree=degree)
+    ms = msjax.morse_smale(pilot, new, persistence=0.02)
+    a, b = edges(ms), edges(population.complex)
     inner = max(directed_hausdorff(inside(p), q)[0] for p, q in ((a, b), (b, a)))
-    return hausdorff(a, b), inner, misfit
+    # The planes are fitted to a part of a large sample, which spares most of the flows.
+    fit = msjax.fit_cells(x[:FITTED], y[:FITTED], ms.predict(x[:FITTED]), num_cells=ms.count)
+    return hausdorff(a, b), inner, np.std(fit.at(new, ms.labels) - population.approximation(new))
 
 
-names = ["Hausdorff error", "the same, away from the faces", "RMS error of the fit"]
-found = ([n, *np.median([errors(n, run) for run in range(RUNS)], 0)] for n in SIZES)
-columns = np.transpose(table(["n", *names], found))[1:]
-table(["slope in n", *names], [["theory: −1/4", *(slope(SIZES, a) for a in columns)]])
-axes = panels(3)
-for ax, name, column in zip(axes, names, columns, strict=True):
-    ax.loglog(SIZES, column, "o-")
-    ax.loglog(SIZES, column[0] * (np.array(SIZES) / SIZES[0]) ** -0.25, "k--", linewidth=1)
-    ax.set(xlabel="n (dashed: slope −1/4)", ylabel=name)
+names, axes = (
+    ["Hausdorff error", "the same, away from the faces", "RMS error of the fit"],
+    panels(3),
+)
+for degree in (0, 1):
+    found = ([n, *np.median([errors(n, run, degree) for run in range(RUNS)], 0)] for n in SIZES)
+    columns = np.transpose(table([f"degree {degree}: n", *names], found))[1:]
+    table(["slope in n", *names], [["theory: −1/4", *(slope(SIZES, a) for a in columns)]])
+    for ax, name, column in zip(axes, names, columns, strict=True):
+        ax.loglog(SIZES, column, "o-", label=f"degree {degree}")
+        ax.loglog(SIZES, column[0] * (np.array(SIZES) / SIZES[0]) ** -0.25, "k--", linewidth=1)
+        ax.set(xlabel="n (dashed: slope −1/4)", ylabel=name)
+axes[0].legend(frameon=False)
 save(axes)

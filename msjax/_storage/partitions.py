@@ -91,9 +91,8 @@ def partition_from(r: Record, given: Field | None) -> Partition:
 
 def _side_record(side: Side) -> Record:
     basins, frame = side.basins, side.basins.land.field.frame
-    nodes, passes = (
-        take(part, np.flatnonzero(part.valid)) for part in (basins.nodes, basins.passes)
-    )
+    nodes = take(basins.nodes, np.flatnonzero(basins.nodes.valid))
+    passes = take(basins.passes, np.flatnonzero(basins.passes.valid))
     marks, k = take(basins.marks, np.flatnonzero(basins.marks.labels >= 0)), len(nodes.valid)
 
     def places(part: Extrema | Passes) -> Record:

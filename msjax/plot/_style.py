@@ -101,7 +101,7 @@ def rug(ax: Axes, x: Array, labels: Array) -> None:
     options: dict[str, Any] = dict(linewidths=0.8, alpha=0.6, rasterized=len(x) > 2000)
     options |= dict(colors=colours(labels), transform=ax.get_xaxis_transform())
     ax.add_collection(
-        LineCollection([[(at, 0), (at, 0.035)] for at in x], **options), autolim=False
+        LineCollection([[(at, 0), (at, 0.035)] for at in x.tolist()], **options), autolim=False
     )
 
 
@@ -124,7 +124,7 @@ def number(ax: Axes, point: Array, label: Count, above: bool = False, size: floa
 
 def numbers(ax: Axes, points: Array, above: bool = False) -> None:
     """On the first points, which are those of the first rows of the result's table."""
-    for label, point in enumerate(points[:MOST_NUMBERS]):
+    for label, point in enumerate(np.asarray(points[:MOST_NUMBERS])):
         if np.isfinite(point).all():
             number(ax, point, label, above, 9 if len(points) < MOST_NUMBERS / 3 else 6.5)
 

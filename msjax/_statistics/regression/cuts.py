@@ -8,12 +8,11 @@ from jaxtyping import Float, Int
 
 from ..._arrays.loops import loop
 from ..._arrays.namespace import Array, namespace
-from ..._arrays.order import z_order
+from .pilot import scouts
 from .planes import Rows, best_plane, misfit
 
 TRIED = 16  # Places in each column. The best is then looked at more closely, in as many again.
 RIDGE = 1.0  # Rows, times the share of y's variance that is left. No wild slope then earns a cut.
-MOST_ROWS = 2**15  # That place the cuts, taken evenly. Planes are then fitted to all.
 TIE = 1e-7  # Gains that differ by a smaller share are equal, so that rounding chooses nothing.
 
 
@@ -61,12 +60,7 @@ def cut_into_boxes(rows: Rows, most: int) -> Cuts:
         if cut.gain > 0:
             heapq.heappush(queue, (-cut.gain, node, cut, members))
 
-    members = np.flatnonzero(rows.weights > 0)
-    if len(members) > MOST_ROWS:
-        members = members[z_order(rows.x[members])][
-            np.arange(MOST_ROWS) * len(members) // MOST_ROWS
-        ]
-    add(members)
+    add(np.flatnonzero(scouts(rows.x, rows.weights)))
     while queue and len(nodes) < 2 * most - 1:
         _, node, cut, members = heapq.heappop(queue)
         nodes[node], above = (*cut[1:], len(nodes)), rows.x[members, cut.column] > cut.threshold

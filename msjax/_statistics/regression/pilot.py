@@ -5,8 +5,9 @@ from jaxtyping import Bool, Float
 
 from ..._arrays.namespace import Array, constant, namespace
 from ..._arrays.neighbours import nearest, sites
+from ..._arrays.order import z_order
 from ..._arrays.precise import about_middle
-from ..._arrays.rows import take
+from ..._arrays.rows import scatter, take
 from ..._fields.bandwidth import by_rule, rule_factor
 from ..._fields.leave_one_out import SIZES
 from ..._fields.placing import centred, placing
@@ -22,7 +23,18 @@ SMOOTHER = (0.7, 0.7, 1.0, 1.4, 2.0)
 LEAST_SPACINGS = 0.3  # Of σ n^(-1/d), the distance between neighbouring rows.
 MOST_SPREADS = 1.5  # Smoothed more, a column sends all flows to its two faces, on the least hint.
 JOINED = 1.4  # The factor where cells are joined. Finer ones take longer, and are undone.
+FINEST = 0.05  # Spreads. A finer bandwidth only makes more pieces than are ever kept.
+MOST_SCOUTS = 2**15  # Rows that find the pieces. Planes are then fitted to all.
 MOST_AXES = 3  # Columns along which residuals flow. A kernel estimate sees little in more.
+
+
+def scouts(x: Float[Array, "n d"], weights: Array) -> Bool[Array, " n"]:
+    """The rows that have weight, or of very many, some that are taken evenly through space."""
+    rows = np.flatnonzero(weights > 0)
+    if len(rows) <= MOST_SCOUTS:
+        return weights > 0
+    rows = rows[z_order(x[rows])][np.arange(MOST_SCOUTS) * len(rows) // MOST_SCOUTS]
+    return scatter(np.zeros(len(x), bool), rows, True)
 
 
 def wild(x: Array, y: Array, weights: Array) -> Bool[Array, " n"]:
@@ -59,11 +71,13 @@ def bends(
         return KernelRegression.through(
             placing(sample, weights, bandwidth, None, residuals), residuals, method
         )
-    rows, h = (
-        centred(sample, weights, None),
-        pilot_bandwidth(sample.values, residuals, weights, joined=True),
+    rows = centred(sample, weights, None)
+    spreads = rows.by_rule("gradient") / rule_factor("gradient", weights, rows.spans)
+    weights = weights * scouts((rows.values - rows.spans.median) / spreads, weights)
+    h = np.maximum(
+        pilot_bandwidth(sample.values, residuals, weights, joined=True), FINEST * spreads
     )
-    widths = h / rows.by_rule("gradient") * rule_factor("gradient", weights, rows.spans)
+    rows, widths = rows._replace(weights=weights), h / spreads
     order = np.argsort(np.where(rows.spans.most > rows.spans.least, widths.round(3), np.inf))[
         :MOST_AXES
     ]
