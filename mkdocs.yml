@@ -2,12 +2,15 @@ site_name: msjax
 theme: readthedocs
 nav:
   - index.md
+  - Worked examples: [worked/populations.md, worked/groups.md, worked/response.md]
+  - switching.md
   - ideas.md
   - bandwidth.md
   - Tasks: [clustering.md, complex.md, regression.md, comparison.md]
   - domains.md
   - fields.md
   - data.md
+  - saving.md
   - jax.md
   - performance.md
   - experiments.md
