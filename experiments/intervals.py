@@ -9,7 +9,7 @@ from report import panels, save, size, table
 
 import msjax
 
-RUNS, NEW = size(60, 1), size(10_000, 500)
+RUNS, NEW = size(50, 1), size(5000, 500)
 
 
 def kink(x):
