@@ -152,6 +152,15 @@ def test_flags_and_idle_columns_do_no_harm_and_stay_out_of_the_rules():
     np.testing.assert_array_equal(jax.jit(reg.complex.predict)(x.to_numpy()), x.on)
 
 
+def test_one_plane_has_the_errors_of_least_squares_under_any_ridge(ridged):
+    x, y = ridged[0], np.random.default_rng(2).normal(size=400)
+    expected = msjax.fit_cells(x, y, np.zeros(400))
+    for ridge in (0, 1000):
+        fit = msjax.morse_smale_regression(x, y, ridge=ridge).fit
+        np.testing.assert_allclose(fit.standard_errors, expected.standard_errors, rtol=0.02)
+        np.testing.assert_allclose(fit.intercept_errors, expected.intercept_errors, rtol=0.02)
+
+
 def test_intervals_follow_each_cells_noise_and_widen_far_out():
     random = np.random.default_rng(0)
     x = random.uniform(-1, 1, 6000)

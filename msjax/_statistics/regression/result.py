@@ -31,8 +31,6 @@ from .uncertainty import POOLED, Spread, mean_squares, weighted_quantile
 if TYPE_CHECKING:
     from ..._summaries import DataFrame
 
-LEAST_RIDGE = 1e-3  # Rows. With none, a column that is constant in a cell gives no finite width.
-
 
 class MorseSmaleRegression(ByRow):
     """The result of `morse_smale_regression`.
@@ -140,7 +138,7 @@ class MorseSmaleRegression(ByRow):
         points = ms.field.frame.near(precise(x), take(self.fit.centres, labels))
         scale = Scale.of(own := unwrapped(ms, ms._points, k), self.weights)
         rows = constant(Rows.of(scale(own), 0 * self.y, self.weights))
-        spread = Spread.of(rows, ms.labels, k, self.ridge + LEAST_RIDGE)
+        spread = Spread.of(rows, ms.labels, k, self.ridge)
         residuals, weights = constant(self._held_out())
         variances = mean_squares(residuals, ms.labels, k, weights, POOLED)
 

@@ -16,7 +16,14 @@ from .validation import FOLDS
 POOLED = 20.0  # Rows of the whole sample's error that each cell's own is averaged with.
 # Times the noise's variance. A fold's cell that differs by more lies elsewhere, with other slopes.
 MOST_CHOICE = 2.0
+# Rows. With no ridge, a column that is constant in a cell has no finite error. A heavy one would
+# hide the noise of the plane that it shrinks toward, so errors are those of a light one.
+LEAST_RIDGE, MOST_RIDGE = 1e-3, 1.0
 MOST_LEVERAGE = 0.9  # A row that alone decides a slope would give it an infinite error.
+
+
+def _light(ridge: Scalar) -> Array:
+    return namespace(ridge).clip(ridge, LEAST_RIDGE, MOST_RIDGE)
 
 
 class Spread(NamedTuple):
@@ -29,7 +36,7 @@ class Spread(NamedTuple):
     @staticmethod
     def of(rows: Rows, labels: Array, k: int, ridge: Scalar) -> "Spread":
         cells = Scatter.of(rows.grams(labels, k))
-        inverses = namespace(rows.values).linalg.inv(cells.stiffness(ridge))
+        inverses = namespace(rows.values).linalg.inv(cells.stiffness(_light(ridge)))
         return Spread(cells.mass[:, 0], cells.means[:, :-1], inverses)
 
     def levers(self, x: Array, labels: Int[Array, " m"]) -> Float[Array, "m d"]:
@@ -62,8 +69,12 @@ def coefficient_errors(
     planes that each fold's cells would give.
     """
     k, d = len(priors), rows.x.shape[1]
-    spread = Spread.of(rows, labels, k, ridge)
-    planes = Scatter.of(rows.grams(labels, k)).plane(priors, ridge)
+    spread, cells, light = (
+        Spread.of(rows, labels, k, ridge),
+        Scatter.of(rows.grams(labels, k)),
+        _light(ridge),
+    )
+    planes, unshrunk = cells.plane(priors, ridge), cells.plane(priors, light)
     leverages = np.minimum(rows.weights * spread.leverages(rows.x, labels), MOST_LEVERAGE)
     residuals = rows.residuals(planes[labels]) / (1 - leverages)
     # From a change in the slopes to one in the height at zero, and in the slopes.
@@ -73,12 +84,14 @@ def coefficient_errors(
     heights = ratio(1, spread.mass)[labels] + (levers * outward[labels, 0]).sum(1)
     noise = totals(labels, (np.c_[heights, levers] * (rows.weights * residuals)[:, None]) ** 2, k)
     pull = matmul(outward, spread.inverses)
-    bias = matmul(pull, ridge * (planes - priors)[:, 1:, None])[..., 0] ** 2
+    bias = matmul(pull, light * (unshrunk - priors)[:, 1:, None])[..., 0] ** 2
     scale = mean_squares(residuals, labels, k, rows.weights, POOLED)
-    bias = bias + scale[:, None] * ridge * (pull**2).sum(2)
-    moves = [np.c_[(a - planes) @ np.r_[1, zero], (a - planes)[:, 1:]] for a in others]
-    choice = (FOLDS - 1) / max(len(moves), 1) * sum(move**2 for move in moves)
-    return root(noise + bias + np.minimum(choice, MOST_CHOICE * noise))
+    bias = bias + scale[:, None] * light * (pull**2).sum(2)
+    shrinkage, *moves = (
+        np.c_[(a - planes) @ np.r_[1, zero], (a - planes)[:, 1:]] ** 2 for a in (unshrunk, *others)
+    )
+    choice = (FOLDS - 1) / max(len(moves), 1) * sum(moves)
+    return root(noise + bias + shrinkage + np.minimum(choice, MOST_CHOICE * noise))
 
 
 def planes_of_fold(rows: Rows, labels: Array, k: int, fold: Candidate, ridge: Scalar) -> Array:
