@@ -72,7 +72,7 @@ header = [
     "true error / stated error",
     "90% intervals of y",
 ]
-rows = table(header, (summary(*item) for item in list(DESIGNS.items())[: size(None, 2)]))
+rows = table(header, (summary(*item) for item in list(DESIGNS.items())[: size(None, 1)]))
 (ax,) = axes = panels(1, 7)
 for column, level, colour in ((2, 0.95, "C0"), (4, 0.9, "C1")):
     ax.plot([row[column] for row in rows], [row[0] for row in rows], "o", label=header[column])

@@ -124,16 +124,21 @@ def _draw(
     if not filled or len(x) <= style.MOST_POINTS / 4:
         across, up = places[len(nodes) :].T
         style.dots(ax, across, up, result.labels[rows], np.broadcast_to(strength, len(x))[rows])
-    parts = np.split(places[: len(nodes)], [len(extrema[0][0])])
-    for part, (_, marker) in zip(parts, extrema, strict=False):
+    _mark(ax, result, extrema, places, rows)
+    style.name_axes(ax, *titles)
+    style.legend(ax)
+    return ax
+
+
+def _mark(ax: Axes, result: Any, extrema: list[Any], places: Array, rows: Array) -> None:
+    """`places` are those of the extrema, and then of the rows."""
+    *parts, rest = np.split(places, np.cumsum([len(points) for points, _ in extrema]))
+    for part, (_, marker) in zip(parts, extrema, strict=True):
         style.marks(ax, part, marker)
     if isinstance(result, Clustering):
         style.numbers(ax, parts[0], above=True)
     elif result.count <= style.MOST_NUMBERS:
-        style.numbers(ax, style.middles(places[len(nodes) :], result.labels[rows], result.count))
-    style.name_axes(ax, *titles)
-    style.legend(ax)
-    return ax
+        style.numbers(ax, style.middles(rest, result.labels[rows], result.count))
 
 
 def _landscape(
