@@ -100,6 +100,7 @@ def test_degenerate_samples_give_one_cell_at_the_mean(x, y):
     reg = msjax.morse_smale_regression(x, y)
     assert reg.complex.count == 1
     np.testing.assert_allclose(reg.predict([[1, 2], [50, -7]]), 3)
+    assert np.isinf(reg.predict_interval([[1, 2]], 0.1)).all() == (len(y) < 10)
 
 
 @pytest.mark.parametrize(

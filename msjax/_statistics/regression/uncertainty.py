@@ -105,7 +105,6 @@ def weighted_quantile(values: Array, weights: Array, share: Scalar) -> Array:
     """With one more row at infinity, as conformal prediction has it."""
     xp = namespace(values, weights, share)
     order = xp.argsort(xp.where(weights > 0, values, np.inf))
-    below = xp.cumsum(weights[order]) / (
-        weights.sum() * (1 + 1 / xp.maximum((weights > 0).sum(), 1))
-    )
+    total = weights.sum() * (1 + 1 / xp.maximum((weights > 0).sum(), 1))
+    below = ratio(xp.cumsum(weights[order]), total)
     return xp.append(values[order], np.inf)[(below < share - 1e-6).sum()]
