@@ -25,7 +25,7 @@ from ..piecewise import piecewise, unwrapped
 from .choice import Trade
 from .description import rule
 from .pilot import pilot_bandwidth
-from .planes import Rows, Scale
+from .planes import Rows, Scale, Scatter
 from .uncertainty import POOLED, Spread, mean_squares, weighted_quantile
 
 if TYPE_CHECKING:
@@ -138,7 +138,7 @@ class MorseSmaleRegression(ByRow):
         points = ms.field.frame.near(precise(x), take(self.fit.centres, labels))
         scale = Scale.of(own := unwrapped(ms, ms._points, k), self.weights)
         rows = constant(Rows.of(scale(own), 0 * self.y, self.weights))
-        spread = Spread.of(rows, ms.labels, k, self.ridge)
+        spread = Spread.of(Scatter.of(rows.grams(ms.labels, k)), self.ridge)
         residuals, weights = constant(self._held_out())
         variances = mean_squares(residuals, ms.labels, k, weights, POOLED)
 

@@ -34,9 +34,8 @@ class Spread(NamedTuple):
     inverses: Float[Array, "k d d"]
 
     @staticmethod
-    def of(rows: Rows, labels: Array, k: int, ridge: Scalar) -> "Spread":
-        cells = Scatter.of(rows.grams(labels, k))
-        inverses = namespace(rows.values).linalg.inv(cells.stiffness(_light(ridge)))
+    def of(cells: Scatter, ridge: Scalar) -> "Spread":
+        inverses = namespace(cells.products).linalg.inv(cells.stiffness(_light(ridge)))
         return Spread(cells.mass[:, 0], cells.means[:, :-1], inverses)
 
     def levers(self, x: Array, labels: Int[Array, " m"]) -> Float[Array, "m d"]:
@@ -69,11 +68,8 @@ def coefficient_errors(
     planes that each fold's cells would give.
     """
     k, d = len(priors), rows.x.shape[1]
-    spread, cells, light = (
-        Spread.of(rows, labels, k, ridge),
-        Scatter.of(rows.grams(labels, k)),
-        _light(ridge),
-    )
+    cells = Scatter.of(rows.grams(labels, k))
+    spread, light = Spread.of(cells, ridge), _light(ridge)
     planes, unshrunk = cells.plane(priors, ridge), cells.plane(priors, light)
     leverages = np.minimum(rows.weights * spread.leverages(rows.x, labels), MOST_LEVERAGE)
     residuals = rows.residuals(planes[labels]) / (1 - leverages)
