@@ -8,8 +8,8 @@ from scipy.spatial.distance import directed_hausdorff
 
 import msjax
 
-RUNS, SIZES = size(3, 1), size([1000, 5000, 25_000, 125_000], [500, 1000])
-FITTED = 10_000
+RUNS, SIZES = size(3, 1), size([1000, 4000, 16_000, 64_000, 250_000, 1_000_000], [500, 1000])
+MOST_ROWS = {0: 1_000_000, 1: 64_000}  # By degree. A local plane has no grid.
 BOX = ([-2.0, -1.5], [4.6, 4.6])
 
 truth = msjax.field(lambda x: jnp.cos(x[0] + 0.2 * x[1]) + 1.3 * jnp.cos(x[1]), bounds=BOX)
@@ -35,22 +35,23 @@ def errors(n, run, degree):
     ms = msjax.morse_smale(pilot, new, persistence=0.02)
     a, b = edges(ms), edges(population.complex)
     inner = max(directed_hausdorff(inside(p), q)[0] for p, q in ((a, b), (b, a)))
-    # The planes are fitted to a part of a large sample, which spares most of the flows.
-    fit = msjax.fit_cells(x[:FITTED], y[:FITTED], ms.predict(x[:FITTED]), num_cells=ms.count)
-    return hausdorff(a, b), inner, np.std(fit.at(new, ms.labels) - population.approximation(new))
+    fit = msjax.fit_cells(x, y, ms.predict(x), num_cells=ms.count)
+    misfit = fit.at(new, ms.labels) - population.approximation(new)
+    return hausdorff(a, b), inner, np.sqrt(np.mean(misfit**2))
 
 
 names, axes = (
     ["Hausdorff error", "the same, away from the faces", "RMS error of the fit"],
     panels(3),
 )
-for degree in (0, 1):
-    found = ([n, *np.median([errors(n, run, degree) for run in range(RUNS)], 0)] for n in SIZES)
+for degree, most in MOST_ROWS.items():
+    sizes = [n for n in SIZES if n <= most]
+    found = ([n, *np.median([errors(n, run, degree) for run in range(RUNS)], 0)] for n in sizes)
     columns = np.transpose(table([f"degree {degree}: n", *names], found))[1:]
-    table(["slope in n", *names], [["theory: −1/4", *(slope(SIZES, a) for a in columns)]])
+    table(["slope in n", *names], [["theory: −1/4", *(slope(sizes, a) for a in columns)]])
     for ax, name, column in zip(axes, names, columns, strict=True):
-        ax.loglog(SIZES, column, "o-", label=f"degree {degree}")
-        ax.loglog(SIZES, column[0] * (np.array(SIZES) / SIZES[0]) ** -0.25, "k--", linewidth=1)
+        ax.loglog(sizes, column, "o-", label=f"degree {degree}")
+        ax.loglog(sizes, column[0] * (np.array(sizes) / sizes[0]) ** -0.25, "k--", linewidth=1)
         ax.set(xlabel="n (dashed: slope −1/4)", ylabel=name)
 axes[0].legend(frameon=False)
 save(axes)

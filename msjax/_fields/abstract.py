@@ -106,6 +106,10 @@ class AbstractField(Pytree):
     def own_points(self, most: int) -> Float[Array, "m d"] | None:
         """Points of the frame that show where its mass lies, if it has any."""
 
+    def votes(self, leaders: Int[Array, " n"], z: Array, mask: Array) -> Int[Array, " m"]:
+        """Where the kernels agree, the row whose end a flow will share, from theirs. Else -1."""
+        return namespace(mask).full(len(mask), -1)
+
     def refitted(self, x: Float[Array, "n d"], kept: Bool[Array, " n"]) -> Self:
         """Fitted to the `kept` rows alone, if it was fitted to responses at x. Otherwise itself."""
         return self

@@ -21,8 +21,10 @@ from .._sums.choice import suits_grid
 from .._sums.gaussian_sum import Accuracy
 from .._sums.moments import LogSum
 from .._sums.sources import Kernels
+from .._sums.votes import votes
 from .abstract import Jet
 from .domains import Support
+from .fine_bandwidth import most_centres
 from .frame import Frame
 from .placing import Placing, placing
 from .smoother import Smoother, rounding
@@ -91,6 +93,16 @@ class Density(Smoother):
             if n <= most
             else self.points[np.arange(most) * n // most]
         )
+
+    @property
+    def voters(self) -> Bool[Array, " n"] | None:
+        """The rows with a kernel, where those are only a draw."""
+        n, rank = self.points.shape
+        drawn = self.kernels is not None and most_centres(n, rank) < n
+        return self.sources.present if drawn else None
+
+    def votes(self, leaders: Int[Array, " n"], z: Array, mask: Array) -> Int[Array, " m"]:
+        return votes(self.sources, leaders, z, mask)
 
     def heights_at(self, z: Float[Array, "m d"]) -> Float[Array, " m"]:
         """The height at points of the frame, with no derivative."""

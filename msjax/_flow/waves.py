@@ -33,17 +33,35 @@ class Labelled(NamedTuple):
 
 
 def label_starts(
-    rough: Landscape, starts: Float[Array, "n d"], known: Extrema | None = None
+    rough: Landscape,
+    starts: Float[Array, "n d"],
+    known: Extrema | None = None,
+    voters: Array | None = None,
 ) -> Labelled:
-    """Starts in spatial order leave in growing waves, so that most find earlier ones' trails."""
+    """Starts in spatial order leave in growing waves, so that most find earlier ones' trails.
+
+    If the starts are the field's own rows and only the `voters` have kernels, those leave first.
+    A row whose density comes nearly all from the kernels of one basin then need not flow.
+    """
     xp, n = namespace(starts), len(starts)
     everyone, width = xp.arange(n), trails.bin_width(starts)
     first = first_of_run(starts)  # Equal starts flow once, so that no pile is split.
     distinct = first == everyone
-    waves, count = (xp.zeros(n, np.int8), 1) if rough.exact else _waves(distinct)
+    voters = None if rough.exact else voters
+    early = distinct if voters is None else distinct & voters
+    waves, count = (xp.zeros(n, np.int8), 1) if rough.exact else _waves(early)
+    if voters is not None:  # The others leave together, once these have arrived.
+        waves, count = xp.where(voters, waves, count), count + 1
 
     def wave(number: Array, state: _Search) -> _Search:
-        return _wave(rough, starts, width, distinct & (waves == number), number == count - 1, state)
+        leaving, last = distinct & (waves == number), number == count - 1
+        if voters is not None and (xp is not np or last):
+            won = rough.field.votes(state.labels[first], starts, leaving & last)
+            state, leaving = (
+                state._replace(labels=xp.maximum(state.labels, won)),
+                leaving & (won < 0),
+            )
+        return _wave(rough, starts, width, leaving, last, state)
 
     heights = xp.zeros(n, starts.dtype), xp.zeros(n, starts.dtype)
     ends = Extrema(xp.zeros(starts.shape, starts.dtype), *heights, xp.zeros(n, bool))

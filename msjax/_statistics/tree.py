@@ -86,7 +86,7 @@ def basins_of(density: Density, capacity: Capacity) -> Basins[Density]:
     """The basins of a density's own rows."""
     land = landscape(density)
     starts = land.domain.clip(density.points)  # A row of weight 0 may lie outside the box.
-    return find_basins((land,), starts, density.weights, density.order, capacity)[0]
+    return find_basins((land,), starts, density.weights, density.order, capacity, density.voters)[0]
 
 
 def grow(basins: Basins[Density], grain: Texture | None) -> Tree:

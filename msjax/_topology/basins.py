@@ -60,7 +60,12 @@ class _Graph(NamedTuple):
 
 
 def find_basins[F: Field](
-    lands: Sequence[Landscape[F]], starts: Array, weights: Array, order: Array, capacity: Capacity
+    lands: Sequence[Landscape[F]],
+    starts: Array,
+    weights: Array,
+    order: Array,
+    capacity: Capacity,
+    voters: Array | None = None,
 ) -> list[Basins[F]]:
     """Follow starts that are in spatial order, and connect the extrema that they reach.
 
@@ -69,17 +74,19 @@ def find_basins[F: Field](
     limit = max(RAW_ROWS, RAW_PER_ROW * (capacity.rows or 0))
     most = limit if is_traced(constant((lands, starts, weights))) else None
 
-    def run(lands: list[Landscape], starts: Array, weights: Array) -> list[tuple[_Graph, Array]]:
+    def run(
+        lands: list[Landscape], starts: Array, weights: Array, voters: Array | None
+    ) -> list[tuple[_Graph, Array]]:
         rough = roughly(max(lands, key=lambda land: land.course.cost), starts)
         sides = [rough.facing(land.direction) for land in lands]
-        return [_find(side, starts, weights, most) for side in sides]
+        return [_find(side, starts, weights, voters, most) for side in sides]
 
     message = (
         f"A traced call holds {limit} extrema before merging, and there are more. Raise the "
         f"capacity, which allows {RAW_PER_ROW} for each of its rows, or raise the bandwidth."
     )
     found, given = [], (constant(starts), order, (weights > 0).sum(), most)
-    for land, (graph, full) in zip(lands, search(run, lands, starts, weights), strict=True):
+    for land, (graph, full) in zip(lands, search(run, lands, starts, weights, voters), strict=True):
         labels = refuse_if(unsort(graph.labels, order), full, message)
         found.append(Basins(land, *given, *graph._replace(labels=labels)))
     return found
@@ -91,10 +98,10 @@ def roughly(land: Landscape, starts: Array) -> Landscape:
 
 
 def _find(
-    rough: Landscape, starts: Array, weights: Array, most: int | None
+    rough: Landscape, starts: Array, weights: Array, voters: Array | None, most: int | None
 ) -> tuple[_Graph, Array]:
     """Also says whether there were more than the `most` extrema."""
-    extrema, labels, flowed = label_starts(rough, starts)
+    extrema, labels, flowed = label_starts(rough, starts, voters=voters)
     if len(extrema.valid) > MOST_EXTREMA and most is None:
         raise ValueError(f"There are more than {MOST_EXTREMA:,} extrema. Raise the bandwidth.")
     rows, real = select(extrema.valid, most)
