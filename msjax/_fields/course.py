@@ -3,11 +3,16 @@
 import math
 from typing import NamedTuple
 
+FEW_COLUMNS = (
+    4.5  # From 7 to 16 columns, this leaves one label in a thousand wrong on rough densities.
+)
+
 
 class Course(NamedTuple):
     """How to flow on a field in one direction. The defaults assume nothing about it."""
 
     step_error: float = 0.005  # To aim for in one step, in bandwidths.
+    least_error: float = math.inf  # What that falls to in many columns.
     exit_error: float = 0.02  # The same on the way off a saddle, which attracts its neighbours.
     cost: int = 8  # The evaluations that a start takes, against those of a density's ascent.
     trail: int = 24  # Bins that a flow remembers.
@@ -21,6 +26,11 @@ class Course(NamedTuple):
     farthest: float = math.inf  # The reach at which the field has vanished in any precision.
     hidden_dips: bool = True  # Whether a long chord can be flat but for a dip near its end.
 
+    def error_in(self, columns: int) -> float:
+        """With more columns, a flow passes between more kernels, and so beside more boundaries."""
+        tighter = self.step_error * (FEW_COLUMNS / columns) ** 2
+        return min(self.step_error, max(tighter, self.least_error))
+
 
 GAUSSIANS = Course(tail_curvature=1, farthest=100, hidden_dips=False)
 """Any sum of Gaussians, such as a difference of densities."""
@@ -31,6 +41,12 @@ AWAY_FROM_MASS = GAUSSIANS._replace(
 """These flows fan out, and magnify their errors. Only a lattice makes a density flat."""
 
 TOWARD_MASS = AWAY_FROM_MASS._replace(
-    step_error=0.02, cost=1, trail=6, witnesses=2, creeps_after=96, thorough=False
+    step_error=0.02,
+    least_error=0.0015,
+    cost=1,
+    trail=6,
+    witnesses=2,
+    creeps_after=96,
+    thorough=False,
 )
 """These converge and forget their errors, nearly all within 96 steps. Passes lie among the data."""

@@ -47,21 +47,20 @@ def label_starts(
     everyone, width = xp.arange(n), trails.bin_width(starts)
     first = first_of_run(starts)  # Equal starts flow once, so that no pile is split.
     distinct = first == everyone
-    voters = None if rough.exact else voters
-    early = distinct if voters is None else distinct & voters
-    waves, count = (xp.zeros(n, np.int8), 1) if rough.exact else _waves(early)
-    if voters is not None:  # The others leave together, once these have arrived.
-        waves, count = xp.where(voters, waves, count), count + 1
+    waves, count = (xp.zeros(n, np.int8), 1) if rough.exact else _waves(distinct)
+    voters, voting = None if rough.exact else voters, 0
+    if voters is not None:
+        early, voting = _waves(distinct & voters)
+        waves = xp.where(voters, early, xp.maximum(waves, voting))
+        count = xp.maximum(count, voting + 1)
 
     def wave(number: Array, state: _Search) -> _Search:
-        leaving, last = distinct & (waves == number), number == count - 1
-        if voters is not None and (xp is not np or last):
-            won = rough.field.votes(state.labels[first], starts, leaving & last)
-            state, leaving = (
-                state._replace(labels=xp.maximum(state.labels, won)),
-                leaving & (won < 0),
-            )
-        return _wave(rough, starts, width, leaving, last, state)
+        labels = state.labels
+        if voters is not None and (xp is not np or number == voting):
+            asked = distinct & ~voters & (number == voting)
+            labels = xp.maximum(labels, rough.field.votes(labels[first], starts, asked))
+        leaving, last = distinct & (waves == number) & (labels < 0), number == count - 1
+        return _wave(rough, starts, width, leaving, last, state._replace(labels=labels))
 
     heights = xp.zeros(n, starts.dtype), xp.zeros(n, starts.dtype)
     ends = Extrema(xp.zeros(starts.shape, starts.dtype), *heights, xp.zeros(n, bool))
