@@ -3,16 +3,15 @@
 import math
 from typing import NamedTuple
 
-FEW_COLUMNS = (
-    4.5  # From 7 to 16 columns, this leaves one label in a thousand wrong on rough densities.
-)
+# Between these, the ascent of a rough density ends in another basin once in a thousand times.
+FEW_COLUMNS, MANY_COLUMNS = 4.5, 16
 
 
 class Course(NamedTuple):
     """How to flow on a field in one direction. The defaults assume nothing about it."""
 
     step_error: float = 0.005  # To aim for in one step, in bandwidths.
-    least_error: float = math.inf  # What that falls to in many columns.
+    loose_error: float = 0.02  # A step that may err by so much needs few of the curvature's axes.
     exit_error: float = 0.02  # The same on the way off a saddle, which attracts its neighbours.
     cost: int = 8  # The evaluations that a start takes, against those of a density's ascent.
     trail: int = 24  # Bins that a flow remembers.
@@ -26,11 +25,6 @@ class Course(NamedTuple):
     farthest: float = math.inf  # The reach at which the field has vanished in any precision.
     hidden_dips: bool = True  # Whether a long chord can be flat but for a dip near its end.
 
-    def error_in(self, columns: int) -> float:
-        """With more columns, a flow passes between more kernels, and so beside more boundaries."""
-        tighter = self.step_error * (FEW_COLUMNS / columns) ** 2
-        return min(self.step_error, max(tighter, self.least_error))
-
 
 GAUSSIANS = Course(tail_curvature=1, farthest=100, hidden_dips=False)
 """Any sum of Gaussians, such as a difference of densities."""
@@ -41,12 +35,14 @@ AWAY_FROM_MASS = GAUSSIANS._replace(
 """These flows fan out, and magnify their errors. Only a lattice makes a density flat."""
 
 TOWARD_MASS = AWAY_FROM_MASS._replace(
-    step_error=0.02,
-    least_error=0.0015,
-    cost=1,
-    trail=6,
-    witnesses=2,
-    creeps_after=96,
-    thorough=False,
+    step_error=0.02, cost=1, trail=6, witnesses=2, creeps_after=96, thorough=False
 )
 """These converge and forget their errors, nearly all within 96 steps. Passes lie among the data."""
+
+
+def toward_mass(columns: int) -> Course:
+    """With more columns, an ascent passes between more kernels, and so beside more boundaries."""
+    if columns < FEW_COLUMNS:
+        return TOWARD_MASS
+    error = TOWARD_MASS.step_error * (FEW_COLUMNS / min(columns, MANY_COLUMNS)) ** 2
+    return TOWARD_MASS._replace(step_error=error, loose_error=error, witnesses=Course().witnesses)

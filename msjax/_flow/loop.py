@@ -19,7 +19,7 @@ from .._arrays.pytree import Pytree, static
 from .._fields.abstract import Jet
 from .goals import Goal
 from .landscape import Effort, Landscape
-from .step import ERROR_ALONG, Memory, Place, Settings, Step, step
+from .step import Memory, Place, Settings, Step, step
 
 FIRST_RADIUS = 0.5  # Bandwidths. Within it, no field has had room to turn far.
 TIGHT_STEP_ERROR = 1e-4  # Where the path itself is wanted, and not only its end.
@@ -92,15 +92,15 @@ def follow(
     # The last step is a Newton step, which squares the error that is left.
     draft = land.effort is Effort.DRAFT
     tolerance = epsilon() ** 0.5 if polish else DRAFT_TOLERANCE if draft else resolution() / 2
-    loose = (step_error or land.effort.scaled(land.course.step_error)) >= ERROR_ALONG
-    step_error = step_error or land.effort.scaled(land.course.error_in(d))
+    step_error = step_error or land.effort.scaled(land.course.step_error)
     tails, normals = float(land.course.tail_curvature), field.frame.normals
     settings = Settings(float(land.direction), step_error, goal.value, tails, normals)
     # Enough to cross the box along its edges in quarter bandwidths. Past 1,000, steps are long.
     usual = 500 + 4 * xp.minimum((land.domain.upper - land.domain.lower).sum(), 1000)
     most = usual if most_steps is None else most_steps
 
-    powers = POWERS if loose and settings.climbs and not polish and d > POWERS + 4 else 0
+    loose = settings.climbs and step_error >= land.course.loose_error and not polish
+    powers = POWERS if loose and d > POWERS + 4 else 0
     rules = _Rules(settings, tolerance, xp.asarray(most, float), powers)
     shared = watch is None and evaluate is None  # A trace compiles such a loop once.
     climb = partial(_shared_climb if shared else _climb, land, rules, watch, evaluate)

@@ -12,17 +12,20 @@ from .._arrays.keys import bin_keys, mix, representatives, scrambled, thinned
 from .._arrays.memory import check_memory
 from .._arrays.namespace import Array, Scalar, for_call, is_traced
 from .._arrays.neighbours import nearest, sites
-from .._arrays.rows import unsort
+from .._arrays.rows import scatter, unsort
 from .._fields.copies import copies_of
+from .._fields.density import Density
 from .._inputs.arguments import as_alpha, as_count, as_key
 from .._summaries import ByRow, Table
 from .._topology.boundary import boundary_points
+from .._topology.side import Side
 from .clustering import Clustering
 from .resamples import Resamples
 
 PROBES = 2048  # Rows at which the error in √p is taken. It is smooth over a bandwidth.
 PILOT = 32  # Resamples in which a point must keep its label to count as sure.
 WIDTHS = (1.0, 0.35)  # Bandwidths. A bin is sure if its row that is nearest to another cluster is.
+DEEP = 0.999  # A row with such a membership flips only if its whole basin does, or all but.
 FLOWS_PER_ROOT = 8  # Times √n: the unsure rows that flow by themselves, if bins of rows allow it.
 RAYS, KEPT_RAYS = 48, 12  # Points of the boundary from which to look both ways, and the worst ways.
 FIRST_RUNGS = 0.03 * 3.0 ** np.arange(6)  # Bandwidths along a ray.
@@ -161,6 +164,7 @@ def _confidence(resamples: Resamples, labels: Array) -> Float[Array, " n"]:
         flipped[new] = resamples.flips(z[new], labels[new], members[:PILOT]).sum(1)
         return flipped[first] > 0
 
+    rows = rows[doubtful(_by_basin(resamples.side, labels, rows, leaders(rows, WIDTHS[0])))]
     for width in WIDTHS:
         rows = rows[doubtful(leaders(rows, width))]
     # Rows share an answer if they are far closer together than the unsure region is wide.
@@ -172,6 +176,18 @@ def _confidence(resamples: Resamples, labels: Array) -> Float[Array, " n"]:
     flipped[unsure] += resamples.flips(z[unsure], labels[unsure], members[PILOT:]).sum(1)
     confidence[rows] = 1 - flipped[first] / resamples.sets
     return confidence
+
+
+def _by_basin(side: Side[Density], labels: Array, rows: Array, first: Array) -> Array:
+    """In many columns a bin holds one row. Those deep within a cluster join their basin's first."""
+    basins, heads, k = side.basins, rows[first == rows], int(side.count)
+    if k > PILOT:  # Memberships take a pass for each cluster.
+        return first
+    shares = basins.land.field.shares(basins.starts[heads], labels, k)
+    deep = heads[shares[np.arange(len(heads)), labels[heads]] > DEEP]
+    keys = mix(basins.labels[basins.order[deep]].astype(np.uint32))
+    joined = deep[representatives(keys, np.ones(len(deep), bool))]
+    return scatter(np.arange(len(labels)), deep, joined)[first]
 
 
 def _radius(resamples: Resamples, alpha: Array) -> Scalar:

@@ -15,6 +15,7 @@ from .._flow.loop import Flows, follow, start_flows
 from .._topology.side import Side
 
 MET = 0.12  # Two flows in a bin this wide have met, unless they are drawing apart.
+STEP_ERROR = 0.06  # A resample moves a flow by far more. This changes about one flip in a hundred.
 SAME_END = 0.05  # Ends in a bin this wide have one label.
 
 
@@ -49,7 +50,8 @@ class Resamples(NamedTuple):
         numbers = np.arange(len(starts) * len(members))
         tops = np.broadcast_to(enough, (len(starts), len(members))).ravel()
         flows = start_flows(np.repeat(starts, len(members), 0), numbers)
-        flows = follow(self.side.basins.land, flows, numbers >= 0, evaluate=jet, watch=join)
+        land = self.side.basins.land
+        flows = follow(land, flows, numbers >= 0, evaluate=jet, watch=join, step_error=STEP_ERROR)
         ends = flows.position[roots(flows.notes)]
         return ends.reshape(len(starts), len(members), starts.shape[1])
 
