@@ -72,8 +72,11 @@ class Curved(Frame):
 
     def _outward(self, z: Array) -> Array:
         """The unit normals of all parts, side by side. A part's centre goes to its last axis."""
-        z = z + (self._each(z * z) == 0) * (np.arange(self.rank) >= self.freedom)
-        return ratio(z, root(self._each(z * z)))
+        squares = self._each(z * z)
+        centre = squares == 0
+        return (z * self._round + centre * (np.arange(self.rank) >= self.freedom)) / (
+            squares + centre
+        ) ** 0.5
 
     def _across(self, z: Array) -> Float[Array, "m r r"]:
         normal = self._outward(z)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import KW_ONLY
+from functools import cache
 
 import jax
 import jax.numpy as jnp
@@ -31,7 +32,7 @@ class Rings(Curved):
 
     @property
     def members(self) -> np.ndarray:
-        return np.hstack([np.eye(self.freedom)[self.wraps], np.eye(self.wraps.sum())])
+        return _circles(self.periodic)
 
     @property
     def radii(self) -> Array:
@@ -83,6 +84,12 @@ class Rings(Curved):
         arcs = self.radii * xp.asarray(_von_mises(round_, self.radii / widths))
         steps = self._joined(super().scattered(flat, 0 * u, widths), arcs, arcs)[:, :d]
         return self._projected(u + steps)
+
+
+@cache
+def _circles(periodic: tuple[bool, ...]) -> np.ndarray:
+    """Cached, since each step of a flow asks some fifty times."""
+    return np.hstack([np.eye(len(periodic))[np.array(periodic)], np.eye(sum(periodic))])
 
 
 @jax.jit
