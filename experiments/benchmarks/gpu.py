@@ -81,15 +81,16 @@ def sums(quick):
         say(f"exact sums, {name}", f"{n * queries / timed(run, 1)[1] / 1e9:.3g} Gpair/s")
 
 
-def clustering(n, d, traced, quick):
-    """The default, from a NumPy array to NumPy labels."""
-    data = sample(min(n, 1000) if quick else n, d).astype(np.float32)
+def clustering(n, d, how, quick):
+    """The default, to NumPy labels. A direct call takes a NumPy array, unless it is resident."""
+    data, traced = sample(min(n, 1000) if quick else n, d).astype(np.float32), how == "jit"
+    data = jax.device_put(data) if how == "resident" else data
 
     def run(x):
         return msjax.mode_clustering(x, max_modes=256 if traced else None).labels
 
     run = jax.jit(run) if traced else run
-    name = f"{len(data):,} × {d}, {'jit' if traced else 'direct'}"
+    name = f"{len(data):,} × {d}, {how}"
     first, found = clock(lambda: np.asarray(run(data)))
     say(f"{name}, first call", f"{first:.3g} s, {found.max() + 1} clusters")
     say(f"{name}, later calls", f"{timed(lambda: np.asarray(run(data)), 2)[1]:.3g} s")
@@ -98,19 +99,20 @@ def clustering(n, d, traced, quick):
 # The most wanted come first. Each has its limit in seconds, and whether `--quick` runs it.
 JOBS = {
     "device": (device, 20, True),
-    "direct-1M-4": (partial(clustering, 10**6, 4, False), 60, True),
+    "direct-1M-4": (partial(clustering, 10**6, 4, "direct"), 60, True),
     "sums": (sums, 50, True),
     "labels": (labels, 60, True),
     "tests": (tests, 120, True),
-    "jit-1M-4": (partial(clustering, 10**6, 4, True), 110, True),
-    "direct-10k-4": (partial(clustering, 10**4, 4, False), 30, False),
-    "direct-10M-4": (partial(clustering, 10**7, 4, False), 70, False),
-    "direct-1M-30": (partial(clustering, 10**6, 30, False), 70, True),
-    "direct-100k-4": (partial(clustering, 10**5, 4, False), 30, False),
-    "jit-10k-4": (partial(clustering, 10**4, 4, True), 110, False),
-    "jit-10M-4": (partial(clustering, 10**7, 4, True), 110, False),
-    "jit-1M-30": (partial(clustering, 10**6, 30, True), 110, False),
-    "jit-100k-4": (partial(clustering, 10**5, 4, True), 110, False),
+    "jit-1M-4": (partial(clustering, 10**6, 4, "jit"), 110, True),
+    "resident-1M-4": (partial(clustering, 10**6, 4, "resident"), 110, False),
+    "direct-10k-4": (partial(clustering, 10**4, 4, "direct"), 30, False),
+    "direct-10M-4": (partial(clustering, 10**7, 4, "direct"), 70, False),
+    "direct-1M-30": (partial(clustering, 10**6, 30, "direct"), 70, True),
+    "direct-100k-4": (partial(clustering, 10**5, 4, "direct"), 30, False),
+    "jit-10k-4": (partial(clustering, 10**4, 4, "jit"), 110, False),
+    "jit-10M-4": (partial(clustering, 10**7, 4, "jit"), 110, False),
+    "jit-1M-30": (partial(clustering, 10**6, 30, "jit"), 110, False),
+    "jit-100k-4": (partial(clustering, 10**5, 4, "jit"), 110, False),
 }
 
 

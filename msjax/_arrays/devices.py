@@ -1,5 +1,6 @@
 """Tile sizes for each kind of device, and the two ways to split work over a mesh."""
 
+import math
 from collections.abc import Callable
 from functools import cache
 from typing import Any, NamedTuple
@@ -24,6 +25,7 @@ class Tuning(NamedTuple):
     batch: int = 2048  # Rows in one call of a program.
     numbers: int = 2**17  # In one call's rows or results, at most: padding costs in every round.
     block: int = 2**12  # Rows that flow together in a traced call.
+    resident: float = math.inf  # From so many rows, a clustering of a device array stays there.
     square: int = 512  # Rows and columns in a tile of pairs that many sets of weights share.
     threads: int = 32  # Calls in flight at once. Past this, the interpreter's lock limits them.
     largest_jacobi: int = 24  # Up to this dimension, rotations beat the library for eigenvectors.
@@ -49,6 +51,7 @@ GPU = Tuning(
     batch=4096,
     numbers=2**24,
     block=2**17,
+    resident=500_000,  # With fewer, the host is done long before one program would be compiled.
     square=4096,
     threads=4,  # Each holds a round of a gigabyte or two.
     largest_jacobi=0,

@@ -12,6 +12,7 @@ from jax.extend.core import Primitive
 from jax.interpreters import batching, mlir
 
 from .namespace import Array, Flag, is_traced, namespace
+from .supervision import give_up, is_supervised
 
 
 def refuse_if[T](value: T, bad: Flag, message: str) -> T:
@@ -59,7 +60,8 @@ def _lower(context: Any, bad: Any, *, message: str) -> Any:
 
     def call_python(bad: Array) -> Array:
         shape = jax.ShapeDtypeStruct(bad.shape, bad.dtype)
-        return io_callback(partial(_raise_if, message=message), shape, bad)
+        react = give_up if is_supervised.get() else partial(_raise_if, message=message)
+        return io_callback(react, shape, bad)
 
     def check(bad: Array) -> Array:
         return lax.cond(bad.any(), call_python, lambda bad: bad, bad)

@@ -19,9 +19,8 @@ def available() -> int:
     return min(CORES, tuning().threads)
 
 
-def in_threads[T](function: Callable[[Any], T], items: Sequence[Any]) -> Iterator[T]:
-    """`map`, on all cores."""
-    # These settings belong to a thread, so each worker is told the caller's.
+def as_caller[T](function: Callable[[Any], T]) -> Callable[[Any], T]:
+    """These settings belong to a thread, so a worker is told the caller's."""
     config: Any = jax.config
     double, device = config.jax_enable_x64, config.jax_default_device
 
@@ -29,6 +28,12 @@ def in_threads[T](function: Callable[[Any], T], items: Sequence[Any]) -> Iterato
         with entry(), jax.enable_x64(double), jax.default_device(device):
             return function(item)
 
+    return call
+
+
+def in_threads[T](function: Callable[[Any], T], items: Sequence[Any]) -> Iterator[T]:
+    """`map`, on all cores."""
+    call = as_caller(function)
     if len(items) > available():
         return _pool(available()).map(call, items)
     # The caller takes a share, which spares waking one thread and then the caller.

@@ -16,6 +16,7 @@ from .._arrays.keys import generic_directions
 from .._arrays.loops import changed, in_blocks, loop
 from .._arrays.namespace import Array, Scalar, compiled, epsilon, float_type, namespace
 from .._arrays.pytree import Pytree, static
+from .._arrays.supervision import permitted
 from .._fields.abstract import Jet
 from .goals import Goal
 from .landscape import Effort, Landscape
@@ -106,7 +107,8 @@ def follow(
     climb = partial(_shared_climb if shared else _climb, land, rules, watch, evaluate)
     if xp is np:
         progress.announce(int(mask.sum()))
-    return in_blocks(climb, flows, mask, 2 * d * d + 10 * d + 20)
+    width = 2 * d * d + 10 * d + 20
+    return in_blocks(lambda block, real: climb(block, permitted(real)), flows, mask, width)
 
 
 class _Rules(Pytree):

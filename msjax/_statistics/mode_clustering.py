@@ -16,6 +16,7 @@ from .._inputs.types import Bandwidth, ClusterCount, Data, Method
 from .._topology.simplification import as_thresholds, simplified
 from .clustering import Clustering, clustering_of
 from .default_density import default_density, with_enough_modes
+from .resident import clustered_in_place, is_resident
 from .tree import basins_of, grow
 
 
@@ -81,6 +82,12 @@ def mode_clustering(
         problem = "`n_clusters` and `persistence` or `min_size` each decide the merging."
         raise ValueError(f"{problem} Pass one kind.")
     thresholds = as_thresholds(0 if persistence is None else persistence, min_size)
+    options = dict(bandwidth=bandwidth, n_clusters=n_clusters, weights=weights, method=method)
+    options |= dict(persistence=persistence, min_size=min_size)
+    if domain is None and mesh is None and is_resident(data, options):
+        capacity = as_capacity(max_modes, "max_modes", False)
+        if result := clustered_in_place(mode_clustering, data, options, capacity):
+            return result
     by_tree = n_clusters is not None or (bandwidth is None and not given)
     if bandwidth is None:
         density, texture = default_density(as_sample(data), weights, domain, method, mesh)

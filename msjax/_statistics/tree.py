@@ -96,7 +96,7 @@ def grow(basins: Basins[Density], grain: Texture | None) -> Tree:
     owner = distinct_basins(basins)
     exits = merge(basins.edges, owner, to_higher).exits
     tops, real = select((owner == xp.arange(len(owner))) & (basins.weights > 0), basins.most_nodes)
-    leaf_of_node = renumbering(tops, real, len(owner))[xp.append(owner, -1)]
+    leaf_of_node = renumbering(tops, real, len(owner))[xp.append(owner, np.int32(-1))]
 
     # Each leaf but the first ends at a pass, and passes go from the highest.
     exits = xp.where(real, take(exits, tops), -1)

@@ -48,7 +48,7 @@ def survivors[F: Field](basins: Basins[F], owner: Int[Array, " k"], capacity: Ca
     exits = search(lambda edges, owner: merge(edges, owner, to_higher).exits, basins.edges, owner)
     alive = (owner == xp.arange(len(owner))) & (basins.weights > 0)
     (rows, real), count = capacity.select(alive), count_of(alive)
-    label_of_node = renumbering(rows, real, len(owner))[xp.append(owner, -1)]
+    label_of_node = renumbering(rows, real, len(owner))[xp.append(owner, np.int32(-1))]
 
     exits, rows = take(exits, rows), xp.where(real, rows, 0)
     points, heights = differentiable(land, *take((nodes.points, nodes.heights), rows))

@@ -9,6 +9,8 @@ from hypothesis import strategies as st
 from sklearn.metrics import adjusted_rand_score
 
 import msjax
+from msjax._fields import fine_bandwidth
+from msjax._flow.loop import follow, start_flows
 from msjax.estimators import ModeClustering
 
 
@@ -195,3 +197,20 @@ def test_real_samples_get_their_reference_labels(real, name, least):
     table = real(f"labelled/{name}")
     truth, c = table["label0"], msjax.mode_clustering(table.filter(regex="^(?!label)"))
     assert adjusted_rand_score(truth[truth > 0], c.labels[truth > 0]) > least
+
+
+def test_rows_without_a_kernel_get_the_true_flows_basin_in_many_columns(bent, monkeypatch):
+    """A vote labels some, and the others pass between hundreds of small basins."""
+    monkeypatch.setattr(fine_bandwidth, "CHEAP", 0)
+    c = msjax.mode_clustering(bent(6000, 14))
+    basins, everyone = c._basins, np.ones(6000, bool)
+    nodes, land = basins.labels[basins.order], basins.land.for_values(1e6)
+
+    def wrong(ends):
+        return (abs(ends - true).max(1) > 0.05).mean()
+
+    true, loose = (
+        follow(land, start_flows(basins.starts), everyone, step_error=error).position
+        for error in (3e-4, 0.02)
+    )
+    assert wrong(basins.nodes.points[nodes]) < 0.002 < wrong(loose)
