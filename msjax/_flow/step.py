@@ -21,7 +21,8 @@ from .._arrays.namespace import Array, Scalar, epsilon
 from .domain import pressed_faces, touching_distance
 from .goals import Aim, Goal, aimed
 
-ERROR_ALONG = 0.02  # An error along the path only changes the timing, and may always be this large.
+# An error along the path mostly shifts the timing. Within limits, it may be so many times larger.
+ALONG, LEAST_ALONG, ERROR_ALONG = 4, 0.004, 0.02
 FAR = 8.0  # The error allowed across the path grows with the reach; past this, also along it.
 WORST = 4.0  # A step whose correction is this many times too large is taken back.
 SAFETY = 0.9  # Of the radius that would just meet the error, so that few steps are taken back.
@@ -159,7 +160,8 @@ def _judged(settings: Settings, here: Place, model: _Model, memory: Memory) -> _
     damping = jnp.maximum(3 * memory.rate / size + jnp.maximum(-rates, 0), rates)
     checked = (memory.rate > 0) & (abs(surprise) > model.noise) & settings.climbs
     correction = jnp.where(checked, surprise / jnp.maximum(damping, 1e-30), 0)
-    came, along = _into(model.axes, memory.last), jnp.maximum(error, ERROR_ALONG)
+    came = _into(model.axes, memory.last)
+    along = jnp.maximum(error, jnp.clip(ALONG * error, LEAST_ALONG, ERROR_ALONG))
     # In the tails, flows have fanned out, and few are left near a boundary.
     fanned = jnp.clip(settings.tail_curvature * here.reach / here.width, 1, FAR)
     aside = _aside(correction, came) / jnp.minimum(error * fanned, along)

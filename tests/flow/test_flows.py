@@ -7,6 +7,7 @@ from reference import same_place, true_destinations
 import msjax
 from msjax._flow.curves import for_curves
 from msjax._flow.landscape import landscape
+from msjax._flow.loop import follow, start_flows
 
 DIRECTIONS = pytest.mark.parametrize(("direction", "sign"), [("ascent", 1), ("descent", -1)])
 
@@ -125,3 +126,13 @@ def test_the_rim_of_a_region_where_f_is_not_finite_is_no_extremum():
     for run in (msjax.flow, msjax.flow_lines):
         with pytest.warns(RuntimeWarning, match="3 of 3 points did not converge"):
             run(f, [0.1, 0.5, 0.93])
+
+
+def test_long_descents_that_pass_a_saddle_together_end_on_the_right_side(bent):
+    density = msjax.kde(bent(50_000, 4, seed=21))
+    land, starts = landscape(density).reversed().for_ends(1e6), density.points[::25]
+    usual, close = (
+        follow(land, start_flows(starts), np.ones(2000, bool), step_error=error).position
+        for error in (None, 1e-4)
+    )
+    assert (abs(usual - close).max(1) > 0.1).mean() <= 0.002
