@@ -5,6 +5,8 @@ import numpy as np
 from report import panels, save, size, table
 
 import msjax
+from msjax._flow.landscape import landscape
+from msjax._statistics.error_band import error_band
 
 RUNS = size(2000, 2)
 
@@ -30,10 +32,12 @@ def split(x, y, key):
 
 
 def marked(x, y, key):
-    """Any place on a fine grid counts. The cells do not matter here, so one point makes them."""
-    found = msjax.density_difference(x, y, key=key, points=x[:1])
-    grid = np.stack(np.meshgrid(*np.linspace(*found.field.bounds, 80).T), axis=2)
-    return found.significant(grid.reshape(-1, 2)).any()
+    """Any place on a fine grid counts. This is `density_difference` without its cells."""
+    both, in_x = msjax.kde(np.r_[x, y]), np.arange(len(x) + len(y)) < len(x)
+    threshold = error_band(landscape(both), in_x, key, np.array(0.05), 500)
+    difference = msjax.kde(x, both.bandwidth) - msjax.kde(y, both.bandwidth)
+    grid = np.stack(np.meshgrid(*np.linspace(*both.bounds, 80).T), axis=2)
+    return (abs(difference(grid.reshape(-1, 2))) > threshold).any()
 
 
 CASES = [

@@ -81,6 +81,11 @@ def large(_):
             pooled[:: 2 * part], pooled[1 :: 2 * part], key=key
         ),
     }
+    for d in (7, 30):
+        rows = sample(10**6, d, seed=29)
+        jobs[f"default clustering, 1,000,000 × {d}"] = lambda part, x=rows: msjax.mode_clustering(
+            x[::part]
+        )
     header("job", "seconds")
     for name, job in jobs.items():
         job(50)

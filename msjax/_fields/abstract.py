@@ -16,7 +16,7 @@ from .._arrays.precise import Precise
 from .._arrays.pytree import Pytree, static
 from .._inputs.types import Columns
 from .._sums.gaussian_sum import Accuracy
-from .course import AWAY_FROM_MASS, GAUSSIANS, Course, toward_mass
+from .course import AWAY_FROM_MASS, DETAILED, GAUSSIANS, Course, toward_mass
 from .frame import Frame
 
 
@@ -73,7 +73,7 @@ class AbstractField(Pytree):
     def course(self, direction: int) -> Course:
         if self.sign:
             return toward_mass(self.frame.freedom) if self.sign == direction else AWAY_FROM_MASS
-        return GAUSSIANS if self.decays else Course()
+        return GAUSSIANS if self.decays else DETAILED if self.detail else Course()
 
     def for_ends(self, evaluations: float, direction: int, exact: bool) -> Self:
         """The same field, ready to tell where flows end in about so many evaluations."""

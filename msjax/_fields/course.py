@@ -26,6 +26,9 @@ class Course(NamedTuple):
     hidden_dips: bool = True  # Whether a long chord can be flat but for a dip near its end.
 
 
+DETAILED = Course(step_error=0.003)
+"""A field as rough as a terrain, whose flows pass beside hundreds of boundaries."""
+
 GAUSSIANS = Course(tail_curvature=1, farthest=100, hidden_dips=False)
 """Any sum of Gaussians, such as a difference of densities."""
 
