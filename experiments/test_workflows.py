@@ -46,8 +46,7 @@ def test_an_experiment_writes_a_table_and_a_figure(name):
     assert Path(f"results/{name}.png").stat().st_size > 5000
 
 
-def test_the_gpu_command_runs_at_a_small_size(monkeypatch):
-    monkeypatch.setenv("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
+def test_the_gpu_command_runs_at_a_small_size():
     subprocess.check_call([sys.executable, ROOT / "experiments/benchmarks/gpu.py", "--quick"])
     table = Path("results/gpu.md").read_text()
     for part in ("core tests | passed", "exact | 20 of 20", "Gpair/s", "jit, later", "30, direct"):

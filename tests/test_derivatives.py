@@ -64,7 +64,7 @@ def energy(x, **_):
 
 
 @pytest.mark.parametrize("function", [clustering, minima, fit, regression, signature, energy])
-def test_derivatives_equal_central_differences(function, float64):
+def test_derivatives_equal_central_differences(function, float64, unoptimised):
     way = {name: 1e-6 * RANDOM.normal(size=a.shape) for name, a in INPUTS.items()}
     up, down = (function(**{k: a + sign * way[k] for k, a in INPUTS.items()}) for sign in (1, -1))
     values, pullback = jax.vjp(lambda inputs: function(**inputs), INPUTS)

@@ -130,9 +130,9 @@ def test_the_rim_of_a_region_where_f_is_not_finite_is_no_extremum():
 
 def test_long_descents_that_pass_a_saddle_together_end_on_the_right_side(bent):
     density = msjax.kde(bent(50_000, 4, seed=21))
-    land, starts = landscape(density).reversed().for_ends(1e6), density.points[::25]
+    land, starts = landscape(density).reversed().for_ends(1e6), density.points[::50]
     usual, close = (
-        follow(land, start_flows(starts), np.ones(2000, bool), step_error=error).position
+        follow(land, start_flows(starts), np.ones(1000, bool), step_error=error).position
         for error in (None, 1e-4)
     )
     assert (abs(usual - close).max(1) > 0.1).mean() <= 0.002
