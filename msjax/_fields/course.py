@@ -11,8 +11,8 @@ class Course(NamedTuple):
     """How to flow on a field in one direction. The defaults assume nothing about it."""
 
     step_error: float = 0.005  # To aim for in one step, in bandwidths.
-    loose_error: float = 0.02  # A step that may err by so much needs few of the curvature's axes.
     exit_error: float = 0.02  # The same on the way off a saddle, which attracts its neighbours.
+    loose_error: float = 0.02  # A step that may err by so much needs few of the curvature's axes.
     cost: int = 8  # The evaluations that a start takes, against those of a density's ascent.
     trail: int = 24  # Bins that a flow remembers.
     # Stamps that a bin needs. Flows that fan out can run beside a boundary for a long way,

@@ -25,9 +25,7 @@ MOST_MODES = 1024  # That allows about as many raw modes as the default density 
 def is_resident(data: Any, *others: object) -> bool:
     """Whether `data` should stay where it is. A value that is not finite is named on the host."""
     large = isinstance(data, jax.Array) and data.ndim == 2 and len(data) >= tuning().resident
-    if not large or is_traced(
-        data, [a for a in jax.tree.leaves(others) if isinstance(a, jax.Array)]
-    ):
+    if not large or is_traced(data, others):
         return False
     return len(data.devices()) == 1 and bool(jnp.isfinite(data).all())
 

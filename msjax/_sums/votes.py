@@ -31,10 +31,8 @@ def votes(
     (leaders, voters), rates = take((leaders, sources), rows), tuning()
     codes = xp.where(leaders < 0, 0, xp.searchsorted(rows, leaders) + 1)
     voters = voters._replace(weights=voters.weights * real, responses=1.0 * codes)
-    tiles, seconds = (
-        cut_into_tiles(voters, rates.sources, None, False),
-        len(rows) / rates.pairs_per_second,
-    )
+    tiles = cut_into_tiles(voters, rates.sources, None, False)
+    seconds = len(rows) / rates.pairs_per_second
     won = map_rows(_winner, tiles, (split(z),), mask, max(QUERIES, rates.rows), seconds=seconds)
     return xp.where(won > 0, take(rows, won - 1), -1)
 
@@ -50,19 +48,13 @@ def _winner(tiles: Tiles, queries: Precise) -> Int[Array, " m"]:
 
     def count(pairs: Pairs) -> Float[Array, "1+bits m"]:
         sources, points = seen.factors(pairs)
-        bits = jnp.pad(
-            jnp.asarray(pairs.responses, np.int32) & values > 0,
-            ((1, 0), (0, 0)),
-            constant_values=True,
-        )
+        bits = jnp.asarray(pairs.responses, np.int32) & values > 0
+        bits = jnp.pad(bits, ((1, 0), (0, 0)), constant_values=True)
         return matmul(bits.astype(points.dtype), jnp.exp(matmul(sources.T, points)))
 
     wanted = needed(most - least - np.log(IGNORED), None)
-    sums = fold(
-        tiles, wanted, load, count, jnp.add, tuning().group, jnp.zeros((1 + BITS, len(least)))
-    )
-    shares = sums[1:] / sums[0]
+    zeros = jnp.zeros((1 + BITS, len(least)))
+    sums = fold(tiles, wanted, load, count, jnp.add, tuning().group, zeros)
+    shares, good = sums[1:] / sums[0], (sums[0] > 1e-25) & (seen.rounding < IGNORED)
     clear = (jnp.minimum(shares, 1 - shares) < DISSENT).all(0)
-    return ((shares > 0.5) * values).sum(0) * (
-        clear & (sums[0] > 1e-25) & (seen.rounding < IGNORED)
-    )
+    return ((shares > 0.5) * values).sum(0) * (clear & good)
