@@ -42,13 +42,6 @@ class Jet(NamedTuple):
         return (self.value[:, None] * self.gradient)[:, None] * self.gradient[..., None]
 
 
-class Plateaus(NamedTuple):
-    """The level region that each of some points lies in."""
-
-    numbers: Int[Array, " m"]
-    shoulder: Bool[Array, " m"]  # Whether a climb could go on from somewhere on its rim.
-
-
 class AbstractField(Pytree):
     """A new kind of field defines `height` and `jet`. All else has a default."""
 
@@ -100,8 +93,9 @@ class AbstractField(Pytree):
         """How many points it takes to see all of it, or 0 if that is not known."""
         return 0
 
-    def plateaus(self, z: Float[Array, "m d"], direction: Scalar) -> Plateaus | None:
-        """If the field knows its level regions, flows need not probe for them."""
+    def summits(self, z: Float[Array, "m d"], direction: Scalar) -> Float[Array, "m d"]:
+        """Where climbs that have stalled on a plateau go on to, if the field knows its plateaus."""
+        return z
 
     def own_points(self, most: int) -> Float[Array, "m d"] | None:
         """Points of the frame that show where its mass lies, if it has any."""

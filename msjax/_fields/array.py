@@ -23,16 +23,14 @@ from .._arrays.errors import refuse_if
 from .._arrays.namespace import Array, Scalar, constant, float_type, for_call, is_traced, namespace
 from .._arrays.precise import precise
 from .._arrays.pytree import Pytree
-from .._arrays.rows import take
 from .._inputs.arguments import as_bounds
 from .._inputs.checks import require
 from .._inputs.containers import as_numbers
 from .._inputs.types import Bounds, Data
-from .abstract import Plateaus
 from .domains import Box, limits_of
 from .field import Field
 from .function import LONGEST, Function, framed
-from .regions import Regions, level_regions
+from .terraces import Terraces, terraces
 
 MOST_AXES = 4  # A point reads six values along each.
 LONGEST_SCALE = 4.0  # Steps. A smooth array is crossed in strides of up to so many.
@@ -108,18 +106,16 @@ def _weights(t: Float[Array, ""]) -> Float[Array, " 6"]:
 class GridField(Function):
     """What `grid_field` makes."""
 
-    regions: Regions | None
+    terraces: Terraces | None
 
-    def plateaus(self, z: Array, direction: Scalar) -> Plateaus | None:
-        if self.regions is None:
-            return None
-        xp, steps = namespace(z, *self.regions), for_call(cast(_Table, self.call).steps, z)
-        nodes = xp.round(self._argument(self.frame.to_data(z)) / steps).astype(int)
-        numbers = xp.asarray(self.regions.numbers)[
-            tuple((nodes % np.array(self.regions.numbers.shape)).T)
-        ]
-        below, above = take((self.regions.has_lower, self.regions.has_higher), numbers)
-        return Plateaus(numbers, xp.where(direction > 0, above, below))
+    def summits(self, z: Float[Array, "m d"], direction: Scalar) -> Float[Array, "m d"]:
+        if self.terraces is None:
+            return z
+        steps = for_call(cast(_Table, self.call).steps, z)
+        places = self._argument(self.frame.to_data(z)) / steps
+        moved = self.terraces.summits(places, direction)
+        ends = self.frame.from_data(self.frame.origin + moved * steps)
+        return namespace(z).where((moved == places).all(1)[:, None], z, ends).astype(z.dtype)
 
     def values(self, periodic: np.ndarray) -> np.ndarray:
         """The array that it goes through."""
@@ -183,9 +179,7 @@ def grid_field(
     least, most = constant((v.min(), v.max()))
     size, middle = xp.where(most > least, most - least, 1), (least + most) / 2
     v = ((v - middle) / size).astype(float_type())
-    regions = (
-        None if is_traced(known := constant(v)) else level_regions(np.asarray(known), holes, wraps)
-    )
+    plateaus = terraces(for_call(constant(v)), holes, wraps)
     v = _extended(v, wraps, mode="reflect", reflect_type="odd")  # So that the slope goes on.
     holes = None if holes is None else _extended(holes, wraps, mode="edge")
 
@@ -199,7 +193,7 @@ def grid_field(
     )
     v, terraced, holes = jax.device_put((v, _terraced(constant(v)), holes))
     table = _Table(v, terraced, holes, steps, np.float64(0))
-    return GridField(frame, corners, xp.log(size), middle, None, table, np.float64(1), regions)
+    return GridField(frame, corners, xp.log(size), middle, None, table, np.float64(1), plateaus)
 
 
 def _without_holes(v: Array) -> tuple[Array, np.ndarray | None]:

@@ -18,7 +18,7 @@ from .._arrays.pytree import static
 from .._inputs.types import Columns
 from .._sums.gaussian_sum import Accuracy
 from .._sums.moments import NOT_ASKED
-from .abstract import AbstractField, Jet, Plateaus
+from .abstract import AbstractField, Jet
 from .frame import ON_AXES
 
 
@@ -71,11 +71,9 @@ class WeightedTerms(AbstractField):
     def detail(self) -> int:
         return max(term.detail for term in self.terms)
 
-    def plateaus(self, z: Float[Array, "m d"], direction: Scalar) -> Plateaus | None:
-        first, *others = self.terms
-        return (
-            None if others else first.plateaus(self._within(0, z), direction * self.coefficients[0])
-        )
+    def summits(self, z: Float[Array, "m d"], direction: Scalar) -> Float[Array, "m d"]:
+        first, *others = self.terms  # A lone term has these coordinates.
+        return z if others else first.summits(z, direction * self.coefficients[0])
 
     def height(self, z: Float[Array, " d"]) -> Float[Array, ""]:
         heights = [term.height(self._within(k, z)) for k, term in enumerate(self.terms)]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from jaxtyping import Bool, Float, Int
 
 from .._arrays.algebra import length, matmul, squared_norm
-from .._arrays.keys import bin_keys, distinct_pairs, first_in_slot, generic_directions
+from .._arrays.keys import bin_keys, first_in_slot, generic_directions
 from .._arrays.loops import loop, repeat, roots
 from .._arrays.namespace import Array, namespace
 from .._arrays.rows import concatenate, marked, scatter, take, unsort
@@ -52,11 +52,6 @@ def same_extremum(land: Landscape, ends: Extrema) -> Int[Array, " n"]:
     heights, errors = take((ends.heights, ends.errors), order)
     tier = unsort(xp.cumsum(heights - xp.roll(heights, 1) > errors), order)
 
-    if (regions := land.field.plateaus(ends.points, land.direction)) is not None:
-        tier = distinct_pairs(tier, xp.where(distinct, regions.numbers, -1), 1).labels
-        first = scatter(everyone * 0 + len(order), tier, everyone, "min", tier >= 0)[tier]
-        return xp.where(tier >= 0, first, everyone)[leader]
-
     def firsts(left: Array) -> Array:
         return scatter(xp.full(len(order) + 1, len(order)), tier, everyone, "min", left)[tier]
 
@@ -96,7 +91,7 @@ def identify(
     land: Landscape, known: Extrema | None, ends: Float[Array, "n d"], valid: Bool[Array, " n"]
 ) -> tuple[Extrema, Int[Array, " n"]]:
     """Add the new extrema among `ends`, polished, to the known ones. Give each end's row, or -1."""
-    xp = namespace(ends)
+    xp, ends = namespace(ends), land.summits(ends)
     blank = xp.zeros(0, ends.dtype)
     known = known or Extrema(ends[:0], blank, blank, valid[:0])
     k = len(known.valid)

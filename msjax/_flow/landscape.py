@@ -6,6 +6,7 @@ from typing import Self
 
 from jaxtyping import Bool, Float
 
+from .._arrays.algebra import length
 from .._arrays.namespace import Array, namespace
 from .._arrays.precise import Precise, precise
 from .._arrays.pytree import Pytree, static
@@ -15,7 +16,7 @@ from .._fields.frame import ON_AXES
 from .._inputs.arguments import as_bounds, is_exact
 from .._inputs.checks import check_reach
 from .._inputs.types import Bounds, Method
-from .domain import Domain
+from .domain import Domain, touching_distance
 
 LARGEST_STEP_ERROR = 0.1  # Bandwidths. Longer steps are taken back too often to save any.
 
@@ -64,6 +65,13 @@ class Landscape[F: Field](Pytree):
         """The height at each point, and its rounding error."""
         height, error = self.field.heights(self.field.jet(self.field.frame.onto(z), mask))
         return self.direction * height, error
+
+    def summits(self, z: Float[Array, "m d"]) -> Float[Array, "m d"]:
+        """The ends of flows, moved on from any plateau to its summit, if that is in the domain."""
+        if (moved := self.field.summits(z, self.direction)) is z:
+            return z
+        inside = self.domain.clip(moved)
+        return namespace(z).where(length(inside - moved)[:, None] < touching_distance(), inside, z)
 
     def value(self, height: Array) -> Array:
         """f at a height."""

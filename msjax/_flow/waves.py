@@ -89,7 +89,8 @@ def _wave(
     flows = follow(rough, flows, real, watch=watch)
 
     # An end joins an extremum of an earlier wave, or stands for a new one.
-    ends = overwrite(state.ends, rows, Extrema(flows.position, flows.height, flows.error, real))
+    reached = Extrema(rough.summits(flows.position), flows.height, flows.error, real)
+    ends = overwrite(state.ends, rows, reached)
     old, kept = marked(labels == xp.arange(n))
     members, valid = concatenate((old, kept), (rows, flows.converged))
     same = same_extremum(rough, take(ends, members)._replace(valid=valid))

@@ -31,13 +31,15 @@ FEWEST_TO_SCREEN = 3584  # Sources. Fewer have too few tiles to skip any.
 LEAST_FOR_PRODUCTS = 0.01  # Seconds of summing. Less does not repay another compilation.
 
 
-def gaussian_sum(sources: Sources, exact: bool, mesh: Mesh | None) -> GaussianSum:
-    """A sum that is right to rounding."""
+def gaussian_sum(
+    sources: Sources, exact: bool, mesh: Mesh | None, most: int | None = None
+) -> GaussianSum:
+    """A sum that is right to rounding. A trace is padded to the `most` sources that are present."""
     (n, d), extent = sources.points.shape, 0
     if namespace(*sources[:3]) is np and n > FEWEST_FOR_GRID and d in KNOTS:
         ends = np.quantile(sources.points[:: n // 1024], [0.01, 0.99], axis=0)
         extent = int(np.ptp(ends, axis=0).max())
-    sources = sources.merged()
+    sources = sources.merged(most)
     # Small tiles pay by being skipped, or by keeping many moments in the cache.
     size = tuning().sources * (2 if exact and d <= 6 else 1)
     many = not exact and len(sources.points) > FEWEST_TO_SCREEN

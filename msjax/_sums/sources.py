@@ -43,9 +43,9 @@ class Sources(NamedTuple):
         # The cap only reaches rows of weight 0, where an overflow would give NaN.
         return top, self.weights * jnp.exp(jnp.minimum(exponents - top, 60))
 
-    def merged(self) -> "Sources":
-        """Those that are present, with equal points as one."""
-        rows, real = select(self.present)
+    def merged(self, most: int | None = None) -> "Sources":
+        """Those that are present, which are at `most` so many, with equal points as one."""
+        rows, real = select(self.present, most)
         points, weights, responses, kernels = take(self, rows)
         first, weights = first_of_run(points), weights * real
         merged = totals(first, weights, len(first))

@@ -47,12 +47,9 @@ def distinct_basins(basins: Basins, least_drop: Scalar = 0.0) -> Int[Array, " k"
     land, nodes, passes = basins.land, basins.nodes, basins.passes
     top, bottom = land.level(nodes.heights), land.level(passes.heights)
 
-    plateaus = land.field.plateaus(nodes.points, land.direction)
-
     def shallow(offer: Offer) -> Bool[Array, " k"]:
         height, error, level = take((passes.heights, passes.errors, bottom), offer.edge)
         unseen = nodes.heights - height <= nodes.errors + error
-        unseen = unseen if plateaus is None else unseen | plateaus.shoulder
         return to_higher(offer) & (unseen | (top - level < least_drop))
 
     owner = namespace(top).arange(len(basins.weights))

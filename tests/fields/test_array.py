@@ -43,15 +43,39 @@ def test_it_overshoots_at_no_step_or_plateau():
     assert (ms.max_count, ms.min_count) == (1, 1)
 
 
-def test_whole_numbers_make_terraces_but_no_new_maximum():
-    values = np.round(40 * hills((30, 30)))
-    parts = ((level, *ndimage.label(values >= level)) for level in np.unique(values))
-    true = sum(
-        (ndimage.maximum(values, part, range(1, k + 1)) == level).sum() for level, part, k in parts
-    )
+def regional_maxima(values):
+    """The levels of the plateaus that touch no higher value, from the highest."""
+    found = []
+    for level in np.unique(values)[::-1]:
+        parts, k = ndimage.label(values >= level)
+        found += [level] * (ndimage.maximum(values, parts, range(1, k + 1)) == level).sum()
+    return found
+
+
+def terraced(seed, size, smoothing, height):
+    noise = np.random.default_rng(seed).normal(size=(size, size))
+    return np.round(height * ndimage.gaussian_filter(noise, smoothing))
+
+
+# These have a plateau at the middle of the range, a wide shoulder, and shoulders of two values.
+@pytest.mark.parametrize("recipe", [(8, 30, 4, 40), (5, 40, 3, 100), (9, 40, 3, 100)])
+def test_whole_numbers_make_terraces_but_no_new_extremum(recipe):
+    values = terraced(*recipe)
     ms = msjax.morse_smale(msjax.grid_field(values))
-    assert ms.max_count == true > 2
-    assert ms.max_persistence.min() > 0.95
+    np.testing.assert_allclose(ms.max_values, regional_maxima(values), atol=0.3)
+    np.testing.assert_allclose(-ms.min_values, regional_maxima(-values), atol=0.3)
+
+
+def test_flows_cross_terraces_to_the_middle_of_the_top_also_under_jit(jit):
+    values = -np.floor(np.hypot(*(np.indices((30, 30)) - 14.0)) / 4)
+
+    def ends(values, sign=1, **options):
+        f = sign * msjax.grid_field(sign * values)
+        return msjax.flow(f, [[1, 2], [8, 14], [15, 15]], **options).destinations
+
+    for found in (ends(values), ends(values, -1), jit(ends)(values)):
+        np.testing.assert_allclose(found, 14, atol=1e-3)
+    assert ends(values, bounds=(0, 9))[0].max() <= 9
 
 
 def test_persistence_agrees_with_a_cubical_complex():
