@@ -24,7 +24,6 @@ from .._sums.sources import Kernels
 from .._sums.votes import votes
 from .abstract import Jet
 from .domains import Support
-from .fine_bandwidth import most_centres
 from .frame import Frame
 from .placing import Placing, placing
 from .smoother import Smoother, rounding
@@ -97,9 +96,7 @@ class Density(Smoother):
     @property
     def voters(self) -> Bool[Array, " n"] | None:
         """The rows with a kernel, where those are only a draw."""
-        n, rank = self.points.shape
-        drawn = self.kernels is not None and most_centres(n, rank) < n
-        return self.sources.present if drawn else None
+        return self.sources.present if self.most_kernels else None
 
     def votes(self, leaders: Int[Array, " n"], z: Array, mask: Array) -> Int[Array, " m"]:
         return votes(self.sources, leaders, z, mask)

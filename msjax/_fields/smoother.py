@@ -12,9 +12,10 @@ from jaxtyping import Float, Int
 from .._arrays.algebra import squared_norm
 from .._arrays.devices import checked_mesh
 from .._arrays.entry import entry
-from .._arrays.namespace import Array, compiled, constant, epsilon, namespace
+from .._arrays.namespace import Array, compiled, constant, epsilon, is_traced, namespace
 from .._arrays.order import spatial_order
 from .._arrays.precise import Precise
+from .._arrays.pytree import static
 from .._arrays.rows import take, unsort
 from .._inputs.arguments import is_exact
 from .._inputs.types import Method
@@ -38,6 +39,7 @@ class Smoother(Field):
     order: Int[Array, " n"]  # The row of the data that each of `points` came from.
     rows: Float[Array, "n d"] | None  # The sample itself, if `points` are only its shadows.
     sum: GaussianSum
+    most_kernels: int | None = static()  # If only a draw of the rows has one.
 
     @classmethod
     def of(cls, placed: Placing, method: Method = "auto", mesh: Mesh | None = None) -> Self:
@@ -50,7 +52,7 @@ class Smoother(Field):
         sources = take(Sources(points, xp.asarray(weights), y), order)
         total = _sum(frame.mirrored(sources)[0], is_exact(method), mesh and checked_mesh(mesh))
         rows = None if frame.axes is None else values.copy()
-        return cls(frame, corners, zero, zero, columns, h, *sources, order, rows, total)
+        return cls(frame, corners, zero, zero, columns, h, *sources, order, rows, total, None)
 
     @property
     def sources(self) -> Sources:
@@ -86,7 +88,10 @@ class Smoother(Field):
     def reweighted(self, weights: Float[Array, " n"]) -> Self:
         """With other weights, in the order of `points`. A density is not normalised again."""
         sources = self.frame.mirrored(self.sources._replace(weights=weights))[0]
-        return replace(self, weights=weights, sum=_sum(sources, self.exact, self.sum.tiles.mesh))
+        most = self.most_kernels if is_traced(constant(sources)) else None
+        most = most and most * (len(sources.points) // len(weights))  # With their images.
+        total = _sum(sources, self.exact, self.sum.tiles.mesh, most)
+        return replace(self, weights=weights, sum=total)
 
     def __repr__(self) -> str:
         n = self.points.shape[-2]
@@ -103,6 +108,6 @@ def rounding(z: Float[Array, "m d"], total: LogSum) -> tuple[Array, Array]:
     return epsilon() * (24 + 2 * abs(value)), epsilon() * (offset + 4 * total.slope)
 
 
-@compiled("exact", "mesh")
-def _sum(sources: Sources, exact: bool, mesh: Mesh | None) -> GaussianSum:
-    return gaussian_sum(constant(sources), exact, mesh)
+@compiled("exact", "mesh", "most")
+def _sum(sources: Sources, exact: bool, mesh: Mesh | None, most: int | None = None) -> GaussianSum:
+    return gaussian_sum(constant(sources), exact, mesh, most)

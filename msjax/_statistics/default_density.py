@@ -58,12 +58,13 @@ def default_density(
         chances = xp.clip(most * merged / merged.sum(), 1e-30, 1)
         roles = search(_roles, density, chances, most, take(rows.values[:, 0], density.order))
         chances = xp.where(roles == DRAWN, chances, 1)
+        density = replace(density, most_kernels=_at_most(most) + REMOTE)
         # All copies of a row are drawn together, so they vary together.
         usual = constant(ratio((merged * (chances < 1)).sum(), (chances < 1).sum()))
         texture = texture._replace(observation=xp.maximum(texture.observation, usual))
 
     m, unit = texture.dimension, xp.maximum(texture.observation, lightest(density.weights))
-    radii = length(z - take(z, search(_enclosing, z, merged / unit, roles)))
+    radii = length(z - take(z, search(_enclosing, z, merged / unit, roles, density.most_kernels)))
     widths = xp.clip(COVER * radii / (m + 2) ** 0.5, 1, WIDEST)
     return density.widened(widths[first], m, ((roles != LEFT_OUT) / chances)[first]), texture
 
@@ -114,7 +115,8 @@ def _roles(
 
     def seen_by(scouts: Bool[Array, " n"]) -> Float[Array, " n"]:
         scouts = scouts | (turns == turns.min())
-        return density.reweighted(1.0 * scouts).heights_at(density.points)
+        few = replace(density, most_kernels=_at_most(SCOUTS))
+        return few.reweighted(1.0 * scouts).heights_at(density.points)
 
     # A far group may hold a scout of one draw, but hardly of both.
     heights = xp.minimum(seen_by(turns < 1), seen_by((turns >= 1) & (turns < 2)))
@@ -123,12 +125,19 @@ def _roles(
     return xp.where(remote, KEPT, xp.where(lots < chances, DRAWN, LEFT_OUT))
 
 
-def _enclosing(z: Float[Array, "n d"], counts: Array, roles: Int[Array, " n"]) -> Int[Array, " n"]:
+def _at_most(expected: int) -> int:
+    """Rows of a draw. It has more, ten standard deviations out, less than once in 10**20."""
+    return expected + int(10 * expected**0.5)
+
+
+def _enclosing(
+    z: Float[Array, "n d"], counts: Array, roles: Int[Array, " n"], most: int | None
+) -> Int[Array, " n"]:
     """For each centre, the neighbour within which it has enough observations, its own included."""
     xp = namespace(z)
     # A drawn row stands for many, so the kept ones beside it do not count.
     ignored = xp.where(roles == DRAWN, KEPT, LEFT_OUT)
-    rows, real = select(roles != LEFT_OUT)
+    rows, real = select(roles != LEFT_OUT, most)
     centres, ignored, counts = take((z, ignored, counts), rows)
     among = sites(centres, xp.where(real, take(roles, rows), LEFT_OUT))
     near = nearest_few(among, centres, real, NEIGHBOURS + 1, ignored)

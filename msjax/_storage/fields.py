@@ -94,7 +94,9 @@ def field_from(r: Record, given: Field | None) -> Field:
     f = SMOOTHERS[r["kind"]].of(placed, "exact" if r["exact"] else "auto")
     if "widths" in r:
         kernels = take(Kernels(r["widths"] ** -2, r["log_heights"]), f.order)
-        f = replace(f, kernels=kernels).reweighted(f.weights)
+        drawn = int((kernels.log_heights > -np.inf).sum())
+        most = drawn if drawn < len(f.weights) else None
+        f = replace(f, kernels=kernels, most_kernels=most).reweighted(f.weights)
     return replace(f, unit=r["log_unit"], baseline=r["baseline"])
 
 

@@ -49,7 +49,8 @@ def landmarks(
     valid = valid & (representatives(keys, valid) == xp.arange(len(keys)))
     # In many columns each point has its own bin, and searches among all would take n² steps.
     share = (MARKS + MARKS_PER_BASIN * extrema.valid.sum()) / valid.sum()
-    rows, real = select(valid & ((mix(keys) / 2.0**32 < share) | (xp.arange(len(keys)) < k)))
+    drawn = (mix(keys) / 2.0**32 < share) | (xp.arange(len(keys)) < k)
+    rows, real = select(valid & drawn, k + 2 * (MARKS + MARKS_PER_BASIN * k))  # Twice the mean.
     marks = Landmarks(take(points, rows), xp.where(real, take(labels, rows), -1), real & (rows < k))
     order = spatial_order(marks.points)
     return take(marks, order[xp.argsort(marks.labels[order] < 0, stable=True)])

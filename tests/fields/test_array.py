@@ -62,8 +62,8 @@ def terraced(seed, size, smoothing, height):
 def test_whole_numbers_make_terraces_but_no_new_extremum(recipe):
     values = terraced(*recipe)
     ms = msjax.morse_smale(msjax.grid_field(values))
-    np.testing.assert_allclose(ms.max_values, regional_maxima(values), atol=0.3)
-    np.testing.assert_allclose(-ms.min_values, regional_maxima(-values), atol=0.3)
+    np.testing.assert_array_equal(ms.max_values.round(), regional_maxima(values))
+    np.testing.assert_array_equal(-ms.min_values.round(), regional_maxima(-values))
 
 
 def test_flows_cross_terraces_to_the_middle_of_the_top_also_under_jit(jit):
