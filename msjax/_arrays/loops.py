@@ -36,8 +36,8 @@ def roots(parent: Array) -> Array:
     return loop(lambda p: (p[p] != p).any(), lambda p: p[p], parent)
 
 
-def in_blocks[T](function: Callable[[T, Array], T], rows: T, mask: Array, width: int) -> T:
-    """Replace the rows where `mask` holds by `function(rows, real)`, a block at a time.
+def over_blocks[T](function: Callable[[T, Array], T], state: T, mask: Array, width: int) -> T:
+    """Fold `function(state, rows)` over blocks of the indices at which `mask` holds.
 
     This bounds the memory, at `width` numbers a row, and spares a traced call its padding.
     """
@@ -47,11 +47,20 @@ def in_blocks[T](function: Callable[[T, Array], T], rows: T, mask: Array, width:
         size = min(size, tuning().block, 4 ** ((len(mask) - 1).bit_length() + 1 >> 1))
         chosen = jnp.pad(chosen, (0, size), constant_values=len(mask))
 
-    def round_(i: Array, rows: T) -> T:
+    def round_(i: Array, state: T) -> T:
         block = chosen[i * size :][:size] if xp is np else chosen[i * size + np.arange(size)]
+        return function(state, block)
+
+    return repeat((real.sum() + size - 1) // size, round_, state)
+
+
+def in_blocks[T](function: Callable[[T, Array], T], rows: T, mask: Array, width: int) -> T:
+    """Replace the rows where `mask` holds by `function(rows, real)`, a block at a time."""
+
+    def round_(rows: T, block: Array) -> T:
         return overwrite(rows, block, function(take(rows, block), block < len(mask)))
 
-    return repeat((real.sum() + size - 1) // size, round_, copied(rows))
+    return over_blocks(round_, copied(rows), mask, width)
 
 
 def changed[T](function: Callable[[T, Array], T], rows: T, mask: Array) -> T:

@@ -12,8 +12,9 @@ from jaxtyping import Float, Int, UInt32
 
 from .._arrays.algebra import length, squared_norm
 from .._arrays.keys import bin_keys, table_size
+from .._arrays.loops import over_blocks
 from .._arrays.namespace import Array, Scalar, namespace
-from .._arrays.rows import marked, overwrite, select, take
+from .._arrays.rows import marked, overwrite, take
 from .loop import Flows
 
 LATTICES = 3  # Shifted by thirds, the fewest that put a point of the plane well inside a bin.
@@ -110,11 +111,17 @@ def watch(
     return flows._replace(notes=notes), adopted >= 0
 
 
-def stamp(trails: Trails, notes: Notes, labels: Array, real: Array, most: int) -> Trails:
-    """Add at `most` so many flows to trails that are given up. Each counts once in a bin."""
-    rows, real = select(real & (labels >= 0), most)
-    xp, (keys, labels) = namespace(real), take((notes.keys, labels), rows)
-    size = keys.shape[1]
+def stamp(trails: Trails, notes: Notes, labels: Array, real: Array) -> Trails:
+    """Add flows to trails that are given up. Each counts once in a bin."""
+
+    def add(trails: Trails, rows: Array) -> Trails:
+        return _stamped(trails, *take((notes.keys, labels), rows), rows < len(labels))
+
+    return over_blocks(add, trails, real & (labels >= 0), 4 * notes.keys.shape[1] * LATTICES)
+
+
+def _stamped(trails: Trails, keys: Array, labels: Array, real: Array) -> Trails:
+    xp, size = namespace(real), keys.shape[1]
     moved_on = (keys != xp.roll(keys, 1, axis=1)) & (keys != keys[:, :1])
     fresh = (moved_on | (xp.arange(size) == 0)[:, None]) & real[:, None, None]
     entries, valid = marked(fresh.ravel())

@@ -95,8 +95,7 @@ def _wave(
     members, valid = concatenate((old, kept), (rows, flows.converged))
     same = same_extremum(rough, take(ends, members)._replace(valid=valid))
     found = xp.where(flows.converged, take(members, same)[len(old) :], flows.notes.adopted)
-    most = n // (WAVE_GROWTH - 1) + 8  # All waves before the last hold fewer flows.
-    stamped = trails.stamp(state.trails, flows.notes, found, real & xp.logical_not(last), most)
+    stamped = trails.stamp(state.trails, flows.notes, found, real & xp.logical_not(last))
     return _Search(overwrite(labels, rows, found), ends, stamped)
 
 
