@@ -20,6 +20,7 @@ class Tuning(NamedTuple):
     pairs: int = 0  # A small sample gets more queries in a tile, to make up this many pairs.
     sources: int = 256  # Rows in a tile of the sample.
     group: int = 1  # Tiles of the sample summed in one round, at most.
+    strips: int = 8  # Short runs of the sample in one matrix product.
     neighbours: int = 32  # Queries in a tile of the search for neighbours.
     rows: int = 64  # Rows in a tile of a program that treats each row alone.
     batch: int = 2048  # Rows in one call of a program.
@@ -46,6 +47,7 @@ GPU = Tuning(
     pairs=2**31,
     sources=1024,
     group=256,
+    strips=256,
     neighbours=4096,
     rows=4096,
     batch=4096,

@@ -13,7 +13,7 @@ from .._arrays.precise import Precise, split
 from .by_tiles import Rough
 from .moments import LogSum, factors, from_moments
 from .pairs import Pairs, about_centre, moved
-from .product_form import FULLEST, STRIP, STRIPS, strips_of
+from .product_form import FULLEST, STRIP, strips_of
 from .skipping import bounds, needed
 from .tiles import Tiles
 
@@ -38,20 +38,21 @@ def _rough_sum(
     (tiles, tolerance), d = shared, len(queries.high)
     most, least = bounds(tiles, queries.high)
     strips = strips_of(tiles, queries, most.max(0))
-    slack = tiles.log_peak[:, None] - jnp.log(tolerance / 10)
-    wanted = strips.each(needed(most + slack - least, None))
-    if len(factors(d, derivatives)[0]) > MANY_MOMENTS:
-        peaks = strips.peaks(wanted)
-        least, slack = jax.nn.logsumexp(peaks, 0), slack + np.log(STRIP * FULLEST)
-        strips = strips._replace(shift=strips.shift + least)
-        wanted = needed(peaks - least + strips.each(slack), None)
+    allowed = jnp.log(tolerance / 10)
 
     def add(sums: Array, _: Array, pairs: Pairs) -> Array:
         sources, queries = strips.factors(pairs)
         return sums + about_centre(derivatives, pairs, jnp.exp(matmul(sources.T, queries)))
 
-    zeros = jnp.zeros_like(jax.eval_shape(add, 0.0, 0, strips.load(np.arange(STRIPS))))
-    sums = strips.fold(wanted, add, zeros)
+    zeros = jnp.zeros_like(jax.eval_shape(add, 0.0, 0, strips.load(np.arange(1))))
+    if len(factors(d, derivatives)[0]) > MANY_MOMENTS:
+        slack = tiles.log_peak[:, None] - allowed
+        peaks = strips.peaks(strips.each(needed(most + slack - least, None)))
+        least, slack = jax.nn.logsumexp(peaks, 0), slack + np.log(STRIP * FULLEST)
+        strips = strips._replace(shift=strips.shift + least)
+        sums = strips.fold(needed(peaks - least + strips.each(slack), None), add, zeros)
+    else:
+        sums = strips.nearest_first(add, zeros, lambda sums: jnp.log(sums[0, 0]) + allowed)
     adaptive = tiles.precisions is not None and derivatives > 0
     good = (4 * strips.rounding < tolerance) & (sums[0, 0] > 1e-25) & (sums[0, 0] < np.inf)
     sums = jnp.where(good, moved(derivatives, sums, strips.queries, adaptive), 1)

@@ -13,6 +13,8 @@ from jax import lax
 from jaxtyping import Bool, Float, Int
 
 from .._arrays.algebra import matmul
+from .._arrays.devices import tuning
+from .._arrays.distances import squared_gaps
 from .._arrays.namespace import Array, epsilon
 from .._arrays.precise import Precise
 from .._arrays.rows import select
@@ -22,9 +24,12 @@ from .sources import log_kernel
 from .tiles import Tiles
 
 STRIP = 64  # Sources that are kept or skipped together. Neighbours are scattered among tiles.
-STRIPS = 8  # In one matrix product, whose terms then stay in the cache.
 # The mean of a distant strip's terms over its largest. At worst 1, which the error allows for.
 FULLEST = 0.1
+
+
+type Adder[T] = Callable[[T, Array, Pairs], T]
+"""Takes a total, the numbers of some strips and their pairs."""
 
 
 class Strips(NamedTuple):
@@ -67,23 +72,50 @@ class Strips(NamedTuple):
         of_sources = jnp.stack([at_centre, -a / 2, -ones])
         return jnp.concatenate([a * x, of_sources]), jnp.concatenate([z, of_queries])
 
-    def fold[T](
-        self, wanted: Bool[Array, " strips"], add: Callable[[T, Array, Pairs], T], total: T
+    def ceilings(self) -> Float[Array, " strips"]:
+        """The log of the most that each strip adds, anywhere in the box around the queries."""
+        box = self.queries.min(1)[None], self.queries.max(1)[None]
+
+        def of_tile(tile: Tiles) -> Array:
+            x = (tile.points.high - self.centre) + tile.points.low
+            squares = squared_gaps(*box, x, 2 * epsilon() * abs(x))[0]
+            return log_kernel(squares, tile.precisions, tile.log_weights + tile.log_peak)
+
+        return jax.nn.logsumexp(jax.vmap(of_tile)(self.tiles).reshape(-1, STRIP), 1)
+
+    def nearest_first[T](self, add: Adder[T], total: T, negligible: Callable[[T], Array]) -> T:
+        """Add strips until the log of all that is left is `negligible` at every query."""
+        ceilings = self.ceilings()
+        keys, queue = lax.sort_key_val(-ceilings, jnp.arange(len(ceilings)))
+
+        def unfinished(done: Array, total: T) -> Array:
+            left = jax.nn.logsumexp(jnp.where(np.arange(len(keys)) < done, -np.inf, -keys))
+            return (left > negligible(total) + self.shift).any()
+
+        return self._fold(queue, unfinished, add, total)
+
+    def fold[T](self, wanted: Bool[Array, " strips"], add: Adder[T], total: T) -> T:
+        count = wanted.sum()
+        return self._fold(select(wanted)[0], lambda done, _: done < count, add, total)
+
+    def _fold[T](
+        self, queue: Array, unfinished: Callable[[Array, T], Array], add: Adder[T], total: T
     ) -> T:
-        queue = padded(select(wanted)[0], len(wanted) + STRIPS, len(wanted))
+        step = tuning().strips
+        queue = padded(queue, len(queue) + step, len(queue))
 
-        def round_(turn: Array, total: T) -> T:
-            strips = lax.dynamic_slice_in_dim(queue, turn * STRIPS, STRIPS)
-            return add(total, strips, self.load(strips))
+        def round_(state: tuple[Array, T]) -> tuple[Array, T]:
+            strips = lax.dynamic_slice_in_dim(queue, state[0], step)
+            return state[0] + step, add(state[1], strips, self.load(strips))
 
-        return lax.fori_loop(0, (wanted.sum() + STRIPS - 1) // STRIPS, round_, total)
+        return lax.while_loop(lambda state: unfinished(*state), round_, (np.int32(0), total))[1]
 
     def peaks(self, wanted: Bool[Array, " strips"]) -> Float[Array, "strips m"]:
         """The largest exponent in each of these strips."""
 
         def add(peaks: jax.Array, strips: Array, pairs: Pairs) -> jax.Array:
             sources, queries = self.factors(pairs)
-            found = matmul(queries.T, sources).reshape(-1, STRIPS, STRIP).max(2)
+            found = matmul(queries.T, sources).reshape(-1, len(strips), STRIP).max(2)
             return peaks.at[strips].set(found.T, mode="drop")
 
         return self.fold(wanted, add, jnp.full((len(wanted), len(self.shift)), -np.inf))
