@@ -14,6 +14,7 @@ FEWEST_COLUMNS = 8  # From here on, a Z-order cuts across clusters long before i
 FEWEST_ROWS = 2048  # Fewer make too few tiles for their order to matter.
 ROWS_PER_CENTRE = 128  # Half a tile, so that a tile lies within about two groups.
 MOST_CENTRES = 96  # Assigning rows to centres then costs far less than summing over them.
+SPREAD_ROWS = 64  # Enough to show along which column to cut.
 TRAINING_ROWS, TRAINING_ROUNDS = 16, 3  # For each centre. Poor centres only cost time.
 
 
@@ -60,6 +61,16 @@ def z_order(points: Float[Array, "n d"]) -> Int[Array, " n"]:
     if xp is np:  # One wide key sorts several times faster than two narrow ones.
         return np.argsort(major.astype(np.int64) << 32 | minor)
     return xp.lexsort((minor, major))
+
+
+def in_boxes(points: Float[np.ndarray, "n d"], rows: np.ndarray, size: int) -> np.ndarray:
+    """These rows, as the leaves of a k-d tree: each run of `size` fills a small box."""
+    if len(rows) <= size:
+        return rows
+    widest = points[rows[:: 1 + len(rows) // SPREAD_ROWS]].var(0).argmax()
+    half = size * (-(-len(rows) // size) // 2)
+    rows = rows[np.argpartition(points[rows, widest], half)]
+    return np.concatenate([in_boxes(points, part, size) for part in (rows[:half], rows[half:])])
 
 
 def first_of_run(points: Float[Array, "n d"]) -> Int[Array, " n"]:

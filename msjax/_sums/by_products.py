@@ -1,5 +1,7 @@
 """The sum by the product form, in more columns than a grid can hold."""
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -8,8 +10,10 @@ from jaxtyping import Bool
 from .._arrays.algebra import matmul
 from .._arrays.batches import map_rows
 from .._arrays.devices import tuning
-from .._arrays.namespace import Array
+from .._arrays.namespace import Array, namespace
+from .._arrays.order import in_boxes
 from .._arrays.precise import Precise, split
+from .._arrays.rows import unsort
 from .by_tiles import Rough
 from .moments import LogSum, factors, from_moments
 from .pairs import Pairs, about_centre, moved
@@ -24,7 +28,12 @@ MANY_MOMENTS = 64  # Past this, it pays to find the strips that matter first.
 class ByProducts(Rough):
     def _rough(self, z: Array, mask: Array, derivatives: int) -> tuple[LogSum, Array]:
         shared, cost = (self.tiles, self.accuracy.value), self._cost(derivatives)
-        return map_rows(_rough_sum, shared, (split(z),), mask, QUERIES, (derivatives,), **cost)
+        run = partial(map_rows, _rough_sum, shared, tile=QUERIES, fixed=(derivatives,), **cost)
+        if namespace(z, mask) is not np or not derivatives:
+            return run((split(z),), mask)
+        # Flows leave the order in which they started, and a small box needs few strips.
+        order = np.r_[in_boxes(np.asarray(z), np.flatnonzero(mask), QUERIES), np.flatnonzero(~mask)]
+        return unsort(run((split(z[order]),), mask[order]), order)
 
 
 def suits_products(tiles: Tiles) -> bool:

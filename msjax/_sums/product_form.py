@@ -15,6 +15,7 @@ from jaxtyping import Bool, Float, Int
 from .._arrays.algebra import matmul
 from .._arrays.devices import tuning
 from .._arrays.distances import squared_gaps
+from .._arrays.loops import loop
 from .._arrays.namespace import Array, epsilon
 from .._arrays.precise import Precise
 from .._arrays.rows import select
@@ -72,7 +73,7 @@ class Strips(NamedTuple):
         of_sources = jnp.stack([at_centre, -a / 2, -ones])
         return jnp.concatenate([a * x, of_sources]), jnp.concatenate([z, of_queries])
 
-    def ceilings(self) -> Float[Array, " strips"]:
+    def ceilings(self) -> Float[jax.Array, " strips"]:
         """The log of the most that each strip adds, anywhere in the box around the queries."""
         box = self.queries.min(1)[None], self.queries.max(1)[None]
 
@@ -108,7 +109,7 @@ class Strips(NamedTuple):
             strips = lax.dynamic_slice_in_dim(queue, state[0], step)
             return state[0] + step, add(state[1], strips, self.load(strips))
 
-        return lax.while_loop(lambda state: unfinished(*state), round_, (np.int32(0), total))[1]
+        return loop(lambda state: unfinished(*state), round_, (jnp.zeros((), int), total))[1]
 
     def peaks(self, wanted: Bool[Array, " strips"]) -> Float[Array, "strips m"]:
         """The largest exponent in each of these strips."""
