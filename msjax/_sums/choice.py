@@ -29,6 +29,7 @@ LEAST_PAIRS = 4000  # What a query costs besides, in short batches and in tiles 
 FEWEST_FOR_GRID = 3584  # Sources. Below this a grid saves less than it takes to compile.
 FEWEST_TO_SCREEN = 3584  # Sources. Fewer have too few tiles to skip any.
 LEAST_FOR_PRODUCTS = 0.01  # Seconds of summing. Less does not repay another compilation.
+LEAST_FOR_ASCENTS = 0.5  # The same on kernels of one width, where plain tiles skip nearly as well.
 
 
 def gaussian_sum(
@@ -55,9 +56,9 @@ def cheapest(
     if plain.every_pair or accuracy is Accuracy.ROUNDING:
         return plain
     if not suits_grid(plain, evaluations):
-        # With one width, a flow gains as much by skipping, which small tiles of queries do best.
         dense = tiles.precisions is not None or accuracy is Accuracy.VALUE
-        worth_it = dense and _seconds(plain, evaluations) > LEAST_FOR_PRODUCTS
+        least = math.inf if accuracy is Accuracy.TAILS else LEAST_FOR_ASCENTS
+        worth_it = _seconds(plain, evaluations) > (LEAST_FOR_PRODUCTS if dense else least)
         return ByProducts(*given) if worth_it and suits_products(tiles) else plain
     grid = build_grid(tiles, _knots(plain), accuracy.value)
     if tiles.mesh is not None and not is_traced(grid):
