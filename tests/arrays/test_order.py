@@ -2,7 +2,7 @@ import jax
 import numpy as np
 import pytest
 
-from msjax._arrays.order import first_of_run, spatial_order, z_order
+from msjax._arrays.order import first_of_run, in_boxes, spatial_order, z_order
 
 
 @pytest.mark.parametrize("d", [2, 10])
@@ -21,3 +21,10 @@ def test_in_many_dimensions_tiles_are_tighter_than_along_a_z_order(bent, order):
     assert sorted(rows) == list(range(4096))
     ours, plain = (points[a].reshape(16, 256, 12).var(1).mean() for a in (rows, z_order(points)))
     assert ours < 0.7 * plain
+
+
+def test_runs_of_rows_fill_boxes_that_do_not_overlap():
+    points, rows = np.random.default_rng(0).uniform(size=(2000, 3)), np.arange(0, 2000, 2)
+    order = in_boxes(points, rows, 64)
+    np.testing.assert_array_equal(np.sort(order), rows)
+    assert sum(np.ptp(points[order[i : i + 64]], axis=0).prod() for i in range(0, 1000, 64)) < 1

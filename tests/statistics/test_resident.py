@@ -59,7 +59,9 @@ def test_a_device_array_stays_on_its_device(blobs, forced, monkeypatch, tmp_path
     # Float32 blurs these rows, which a trace refuses and the host takes as they are.
     far = data + 1e6
     expected = msjax.mode_clustering(np.asarray(far)).labels
-    np.testing.assert_array_equal(msjax.mode_clustering(far).labels, expected)
+    found = msjax.mode_clustering(far).labels
+    assert isinstance(found, np.ndarray)
+    np.testing.assert_array_equal(found, expected)
 
 
 def test_no_flow_sets_out_once_a_program_is_to_stop():

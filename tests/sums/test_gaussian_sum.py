@@ -93,6 +93,8 @@ def test_many_tiles_that_are_each_too_small_to_matter_still_add_up(d):
     density = msjax.kde(np.r_[pile, lone], 1.0)
     true = dense(density, density.frame.from_data(lone))[0] + density.unit
     np.testing.assert_allclose(density.log_density(lone), true, atol=1e-3)
+    rough = density.for_values(1e9).sum(density.frame.from_data(lone), np.ones(1, bool), 0)
+    np.testing.assert_allclose(rough.value + density.unit, true, atol=1e-3)
 
 
 @pytest.mark.parametrize(("d", "adaptive"), [(5, 0.5), (12, 0)])
