@@ -33,7 +33,7 @@ from ._topology.saddles import Saddles, saddles
 from ._topology.skeleton import Skeleton, skeleton
 from ._topology.stability import Stability, projected_hessian, stability
 
-__version__ = "0.3.1"
+__version__ = "0.3.2"
 __all__ = [
     "Bootstrap",
     "Boundary",

@@ -150,8 +150,8 @@ class ByRow(Result):
     @abc.abstractmethod
     def _per_row(self) -> dict[str, Any]: ...
 
-    def _indexed_as(self, data: object) -> Self:
-        return replace(self, _index=Index.of(data))
+    def _indexed_as(self, *parts: object) -> Self:
+        return replace(self, _index=Index.of(*parts))
 
     def per_row(self, library: Library = "pandas") -> "DataFrame":
         """A frame with a row for each of the input's, in its order and with its pandas index.

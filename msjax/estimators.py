@@ -7,6 +7,7 @@ import numpy as np
 
 from ._arrays.namespace import Array
 from ._extras import extra
+from ._fields.domains import Support
 from ._inputs.arguments import as_response
 from ._inputs.types import Bandwidth, ClusterCount, Data, Method
 from ._statistics.mode_clustering import mode_clustering
@@ -48,6 +49,7 @@ class ModeClustering(ClusterMixin, BaseEstimator):
     n_clusters: ClusterCount | None = None
     persistence: float | None = None
     min_size: float | None = None
+    domain: Support = None
     method: Method = "auto"
 
     def fit(self, X: Data, y: Data | None = None, sample_weight: Data | None = None) -> Self:

@@ -2,6 +2,7 @@ import joblib
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -41,6 +42,11 @@ def test_a_clustering_keeps_names_and_weights(blobs):
     assert (
         fitted.feature_names_in_.tolist() == ["a", "b"] == list(fitted.clustering_.to_frame())[-2:]
     )
+
+
+def test_a_clone_keeps_to_its_domain():
+    model = clone(ModeClustering(1.0, domain=msjax.Box(0, 24, periodic=True)))
+    assert model.fit_predict([[23.8], [0.1], [0.3], [12]]).tolist() == [0, 0, 0, 1]
 
 
 def test_a_search_over_a_pipeline_finds_the_bend(blobs):

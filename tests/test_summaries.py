@@ -90,3 +90,10 @@ def test_rows_come_back_under_the_index_that_they_had(blobs):
         pd.testing.assert_index_equal(result.per_row().index, x.index)
     np.testing.assert_allclose(reg.per_row()["fitted"], 2 * x.a, atol=1e-6)
     np.testing.assert_array_equal(c.per_row("polars")["label", "label_"], np.c_[x.index, c.labels])
+
+
+@pytest.mark.parametrize("index", [None, [*"abcdefgh"]])
+def test_the_rows_of_two_samples_are_named_as_when_the_frames_are_stacked(index):
+    x = pd.DataFrame({"a": np.arange(8.0)}, index=index)
+    found = msjax.two_sample_test(x, x[:5], 1.0, key=jax.random.key(0)).per_row()
+    pd.testing.assert_index_equal(found.index, pd.concat([x, x[:5]]).index)

@@ -16,14 +16,12 @@ class Index:
     levels: tuple[np.ndarray, ...]
 
     @staticmethod
-    def of(data: Any) -> "Index | None":
-        """None if the rows are only numbered."""
-        if not (
-            nw.dependencies.is_pandas_like_dataframe(data)
-            or nw.dependencies.is_pandas_like_series(data)
-        ):
+    def of(*parts: Any) -> "Index | None":
+        """Of frames, one below the other. None if the rows are only numbered."""
+        kinds = nw.dependencies.is_pandas_like_dataframe, nw.dependencies.is_pandas_like_series
+        if not all(any(is_kind(part) for is_kind in kinds) for part in parts):
             return None
-        index: Any = data.index
+        index: Any = parts[0].index.append([part.index for part in parts[1:]])
         found = Index.from_levels(
             index.names, [index.get_level_values(j) for j in range(index.nlevels)]
         )

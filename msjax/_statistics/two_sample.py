@@ -131,7 +131,7 @@ def two_sample_test(
     sizes = (totals(part, 1, cells.capacity) for part in labels)
     own = dict(zip(("x_labels", "y_labels", "x_sizes", "y_sizes"), (*labels, *sizes), strict=True))
     parts: dict[str, Any] = vars(found) | own
-    return TwoSampleTest(**parts)
+    return TwoSampleTest(**parts)._indexed_as(x, y)
 
 
 def _split(
