@@ -6,6 +6,7 @@ import pytest
 
 import msjax
 from msjax._arrays import devices
+from msjax._fields import fine_bandwidth
 
 
 def test_jit_and_vmap_give_the_direct_clustering_or_an_error(bent, jit):
@@ -36,8 +37,9 @@ def test_jit_and_vmap_give_the_direct_clustering_or_an_error(bent, jit):
         jax.block_until_ready(run(jnp.array([0.4, -1])))
 
 
-def test_jit_and_vmap_give_the_direct_default(bent, jit):
-    samples = np.stack([bent(900, 2, seed) for seed in (1, 2)]).astype(np.float32)
+def test_jit_and_vmap_give_the_direct_default_where_kernels_are_drawn(bent, jit, monkeypatch):
+    monkeypatch.setattr(fine_bandwidth, "CHEAP", 0)
+    samples = np.stack([bent(2500, 4, seed) for seed in (1, 2)]).astype(np.float32)
 
     def run(data):
         c = msjax.mode_clustering(data, max_modes=16)

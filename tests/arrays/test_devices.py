@@ -36,8 +36,8 @@ jax.distributed.initialize(
 def check(bent, tmp_path):
     """Run one process for each way to start. All must give one device's labels."""
 
-    def run(starts, meshes, shards, d=2):
-        data = bent(5000, d)
+    def run(starts, meshes, shards):
+        data = bent(5000, 2)
         np.save(tmp_path / "data.npy", data)
         outputs = [tmp_path / f"{rank}.npy" for rank in range(len(starts))]
         scripts = [CLUSTER.format(start=start, meshes=meshes) for start in starts]
@@ -64,11 +64,6 @@ ON_CPU = 'jax.config.update("jax_platforms", "cpu")\n'
 def test_several_devices_split_queries_and_the_sample(check):
     meshes = [((4,), ("queries",)), ((2, 2), ("sample", "queries"))]
     check([ON_CPU + 'jax.config.update("jax_num_cpu_devices", 4)'], meshes, shards=[1, 2])
-
-
-def test_a_split_sample_is_screened_in_many_dimensions(check):
-    start = ON_CPU + 'jax.config.update("jax_num_cpu_devices", 2)'
-    check([start], [((2,), ("sample",))], shards=[2], d=8)
 
 
 def test_two_processes_split_queries_and_the_sample(check):
@@ -100,6 +95,11 @@ with jax.set_mesh(mesh):
     for run in (values, jax.jit(values)):
         np.testing.assert_allclose(run(sharded), true, rtol=1e-4)
 
+wide = msjax.datasets.bent_mixture(jax.random.key(0), 5000, 8).data
+split, whole = msjax.kde(wide, mesh=mesh), msjax.kde(wide)
+assert split.sum.tiles.screened
+np.testing.assert_allclose(split.log_density(wide[::9] + 1), whole.log_density(wide[::9] + 1), 1e-3)
+
 copies = [jax.device_put(np.float32([i]), device) for i, device in enumerate(jax.devices())]
 unequal = jax.make_array_from_single_device_arrays((1,), jax.NamedSharding(mesh, jax.P()), copies)
 shards = jax.jit(lambda a: agreed(a, mesh))(unequal).addressable_shards
@@ -107,7 +107,7 @@ assert [shard.data[0] for shard in shards] == [3] * 4
 """
 
 
-def test_sharded_input_and_explicit_axes_give_the_plain_values():
+def test_sharded_input_explicit_axes_and_a_screened_split_sample_give_the_plain_values():
     subprocess.run([sys.executable, "-c", SHARDED], check=True)
 
 
