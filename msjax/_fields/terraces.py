@@ -28,6 +28,9 @@ class Terraces(Pytree):
         rims = xp.where(direction > 0, self.rims[1], self.rims[0])
         nodes = (xp.round(places).astype(int) % np.array(self.shape) * self._strides).sum(1)
 
+        rows, real = marked(take(rims, nodes) >= 0)
+        nodes = take(nodes, rows)
+
         def climb(state: tuple[Array, Array]) -> tuple[Array, Array]:
             rim = take(rims, state[0])
             here = xp.where(rim < 0, state[0], rim)
@@ -35,7 +38,7 @@ class Terraces(Pytree):
 
         ends = loop(lambda state: (state[0] != state[1]).any(), climb, (nodes, nodes - 1))[0]
         moved = ends[:, None] // self._strides % np.array(self.shape)
-        return xp.where(take(rims, nodes)[:, None] < 0, places, moved)
+        return scatter(places, rows, moved, where=real)
 
     @property
     def _strides(self) -> Int[np.ndarray, " d"]:
