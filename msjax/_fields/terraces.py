@@ -25,9 +25,8 @@ class Terraces(Pytree):
     def summits(self, places: Float[Array, "m d"], direction: Scalar) -> Float[Array, "m d"]:
         """For places on a plateau, where a climb from value to value ends. Both are in steps."""
         xp = namespace(places, self.values)
-        rims = xp.where(direction > 0, self.rims[1], self.rims[0])
+        rims = xp.asarray(self.rims)[1 * (direction > 0)]
         nodes = (xp.round(places).astype(int) % np.array(self.shape) * self._strides).sum(1)
-
         rows, real = marked(take(rims, nodes) >= 0)
         nodes = take(nodes, rows)
 
